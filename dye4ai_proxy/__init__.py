@@ -1,0 +1,1 @@
+"""Finds out whether an AI vendor trains on your traffic."""

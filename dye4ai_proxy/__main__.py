@@ -1,0 +1,3 @@
+from dye4ai_proxy.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Campaigns: their plans, their plants and probes, and where each stands."""

@@ -1,0 +1,129 @@
+"""Polls the ledger for due work. Due times live there, so they survive restarts and sleep."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from dye4ai_proxy.campaign.auditor import Auditor
+from dye4ai_proxy.campaign.plan import Campaign, obstacle
+from dye4ai_proxy.conversation import Skip, Skipped
+from dye4ai_proxy.dialects.base import Thread
+from dye4ai_proxy.ledger import campaigns
+from dye4ai_proxy.ledger.database import Database
+from dye4ai_proxy.logs import describe
+from dye4ai_proxy.vendor.accounts import Account
+
+TICK_SECONDS = 0.5
+GRACE_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
+
+type Chore = Callable[[], Coroutine[None, None, None]]
+
+
+class Scheduler:
+    def __init__(self, auditor: Auditor) -> None:
+        self._auditor = auditor
+        self._paused = False
+        self._appending: dict[str, list[Campaign]] = {}
+        self._marks: list[str] = []
+        self._chores: dict[Hashable, asyncio.Task[None]] = {}
+        self._faults: dict[Hashable, str] = {}
+
+    @asynccontextmanager
+    async def running(self, *also: Chore) -> AsyncIterator[None]:
+        """Start due work, and run each of `also`, on every tick."""
+
+        async def tick() -> None:
+            for chore in (self._poll, *also):
+                self.spawn(chore, chore)
+
+        await self._poll()
+        clock = AsyncIOScheduler(timezone="UTC")
+        clock.add_job(tick, "interval", seconds=TICK_SECONDS, misfire_grace_time=None)
+        clock.start()
+        try:
+            yield
+        finally:
+            clock.shutdown(wait=False)
+            await self._wind_down()
+            for chore in also:
+                await self._guarded(chore, chore)
+
+    def spawn(self, name: Hashable, chore: Chore) -> None:
+        """Run `chore` in the background, unless the last of that name still runs."""
+        if name not in self._chores:
+            task = self._chores[name] = asyncio.create_task(self._guarded(name, chore))
+            task.add_done_callback(lambda _: self._chores.pop(name))
+
+    def why_not(self, vendor: str) -> Skip | None:
+        """Say why no conversation with `vendor` is wanted now, or None if one is."""
+        if self._paused:
+            return Skip.PAUSED
+        if vendor not in self._appending:
+            return Skip.NO_CAMPAIGN
+        return None if self._appending[vendor] else Skip.TARGET_REACHED
+
+    async def fork(self, account: Account, thread: Thread, conversation: str) -> None:
+        """Give a finished conversation to the oldest campaign that is due, or raise Skipped."""
+        # Someone may send a probe through the gateway. Dye after it would teach the wrong answer.
+        if any(mark in thread.text for mark in self._marks):
+            raise Skipped(Skip.HOLDS_DYE)
+        reason = self.why_not(account.vendor)
+        for campaign in [] if reason else self._appending[account.vendor]:
+            try:
+                return await self._auditor.planter.plant(campaign, account, thread, conversation)
+            except Skipped as refusal:
+                if (reason := refusal.reason) not in (Skip.NOT_DUE, Skip.TARGET_REACHED):
+                    raise
+        raise Skipped(reason or Skip.NO_CAMPAIGN)
+
+    async def _poll(self) -> None:
+        auditor = self._auditor
+        appending: dict[str, list[Campaign]] = {}
+        try:
+            self._paused, states = await auditor.ledger.read(_state)
+            known = await auditor.campaigns()
+            self._marks = [mark for one in known.values() for mark in one.plan.recipe.marks]
+            for state in states:
+                campaign = known[state.campaign_id]
+                if self._paused or obstacle(campaign.plan, auditor.config):
+                    continue
+                wants_more = state.planted < campaign.plan.plants
+                if campaign.plan.mode == "append":
+                    wanting = appending.setdefault(campaign.plan.vendor, [])
+                    wanting += [campaign] if wants_more else []
+                elif wants_more and state.plant:
+                    self.spawn(("plant", campaign.id), partial(auditor.plant_alone, campaign))
+                if state.round:
+                    self.spawn(("probe", campaign.id), partial(auditor.probe_if_due, campaign))
+        finally:
+            # After a fault this is empty: with no ledger, nothing is planted.
+            self._appending = appending
+
+    async def _guarded(self, name: Hashable, chore: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await chore()
+            self._faults.pop(name, None)
+        except Exception as error:  # noqa: BLE001  (No fault here may reach the traffic.)
+            # A fault that lasts would otherwise be logged on every tick.
+            if self._faults.get(name) != (fault := describe(error)):
+                log.error("Background work failed: %s", fault)
+            self._faults[name] = fault
+
+    async def _wind_down(self) -> None:
+        self._appending = {}
+        if chores := list(self._chores.values()):
+            await asyncio.wait(chores, timeout=GRACE_SECONDS)
+        while chores := list(self._chores.values()):
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+
+
+def _state(db: Database) -> tuple[bool, list[campaigns.Due]]:
+    return campaigns.is_paused(db), campaigns.due(db)

@@ -1,0 +1,47 @@
+"""The `dye4ai` command. Each command imports what it needs when it runs, to keep start-up short."""
+
+from typing import Any, override
+
+import click
+
+from dye4ai_proxy.cli import audit, campaign, home, sim
+from dye4ai_proxy.errors import Dye4AIError
+
+
+class _Explaining(click.Group):
+    @override
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Dye4AIError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if not error.filename:
+                raise
+            raise click.ClickException(
+                f"Cannot use {error.filename}: {error.strerror}.\n"
+                "Check its path and permissions, and the free space on its disk."
+            ) from None
+
+
+@click.group(
+    cls=_Explaining,
+    commands=[
+        home.init,
+        home.serve,
+        campaign.campaign,
+        audit.probe,
+        audit.status,
+        audit.pause,
+        audit.resume,
+        sim.demo,
+        sim.sim,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="dye4ai-proxy")
+def main() -> None:
+    """Find out whether an AI vendor trains on your traffic.
+
+    Settings, keys and the ledger live in DYE4AI_HOME, by default your user's data folder.
+    """

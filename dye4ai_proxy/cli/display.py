@@ -1,0 +1,130 @@
+"""Prints plans and statuses for people."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from dye4ai_proxy.campaign.plan import Plan
+from dye4ai_proxy.campaign.status import CampaignStatus, Status, VendorStatus
+from dye4ai_proxy.config import Config
+from dye4ai_proxy.conversation import Skip
+from dye4ai_proxy.verdict.rules import Verdict
+
+if TYPE_CHECKING:
+    from dye4ai_proxy.campaign.preview import Preview
+
+_COLOURS = {Verdict.DETECTED: "red", Verdict.RETAINED: "yellow", Verdict.CONFOUNDED: "yellow"}
+_MENDS: dict[str, str] = {
+    Skip.NO_CAMPAIGN: "run `dye4ai campaign start`",
+    Skip.KEY_NOT_ENROLLED: "if it is the company's, add it to api_key_env",
+    Skip.CA_NOT_TRUSTED: "have the client trust ca.pem",
+    Skip.TOO_LONG: "see max_history_tokens",
+    Skip.NOT_DUE: "see gap_seconds",
+    Skip.PAUSED: "run `dye4ai resume`",
+    Skip.BUDGET: "see [budget]",
+    Skip.ALREADY_FORKED: "it opened as an earlier one did",
+    Skip.PLANT_FAILED: "see the campaign's problem",
+    Skip.TAP_FAULT: "see the daemon's log",
+}
+
+
+def show_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, default=asdict))
+
+
+def show_status(status: Status, *, as_json: bool) -> None:
+    if as_json:
+        show_json(status)
+        return
+    daemon = "The daemon is running." if status.running else "The daemon is not running."
+    click.echo(daemon + (" Planting and probing are paused." if status.paused else ""))
+    if not status.campaigns:
+        click.echo("No campaign has started, so nothing is sent. See `dye4ai campaign start -h`.")
+    for campaign in status.campaigns:
+        _show_campaign(campaign)
+    for vendor in status.vendors:
+        _show_vendor(vendor)
+
+
+def show_plan(plan: Plan, preview: "Preview", config: Config) -> None:
+    how = {
+        "append": "each in a fork of a finished conversation, which sends its text a second time",
+        "standalone": "each on its own, on a timer",
+    }
+    accounts = "an unrelated account and the planting one"
+    if not plan.unrelated_url:
+        accounts = "the planting account alone. Without another account's key in probe_key_env,"
+        accounts += " the verdict can reach `retained` but never `detected`"
+    histories = f", plus up to {preview.history_tokens:,} of history" * bool(preview.history_tokens)
+    click.secho(f"A {plan.recipe.style} campaign at {plan.vendor} ({plan.url})", bold=True)
+    _row("Plants", f"{plan.plants}, {how[plan.mode]}")
+    _row("Probes", f"{plan.model}, every {_duration(plan.probe_every_seconds)}, on {accounts}")
+    _row("Controls", "a decoy in every round" + ", and a baseline first" * plan.baseline)
+    _row("Test", f"accuses an honest vendor with chance at most {plan.alpha:g}, over all rounds")
+    if plan.recipe.chained:
+        _row("Caution", "probes show the chain, so only the first round counts; see --own-hints")
+    planting, round_ = preview.planting, preview.round
+    _row("Planting", f"{planting.requests:,} requests, about {planting.tokens:,} tokens{histories}")
+    _row("Each round", f"{round_.requests:,} requests, about {round_.tokens:,} tokens, a model")
+    budget = f"{config.budget.requests_per_day:,} requests and {config.budget.tokens_per_day:,}"
+    spread = f"; planting spreads over {preview.least_days} days or more" * (preview.least_days > 1)
+    _row("Budget", f"{budget} tokens a day{spread}")
+    for title, body in (
+        ("A plant's first request, with a made-up secret and no history:", preview.plant),
+        ("A probe:", preview.probe),
+    ):
+        click.secho(f"\n{title}", bold=True)
+        show_json(body)
+    click.echo()
+
+
+def _show_campaign(campaign: CampaignStatus) -> None:
+    verdict = click.style(campaign.verdict, fg=_COLOURS.get(campaign.verdict), bold=True)
+    click.echo(f"\n{campaign.vendor}: {verdict} (p = {campaign.p_value:.2g})")
+    click.echo(f"  {campaign.reason}")
+    _row("Campaign", f"{campaign.id}: {campaign.style}, {campaign.mode}, {campaign.model}")
+    _row("Planted", f"{campaign.planted} of {campaign.target}")
+    for look in campaign.last_round:
+        answers = f"{look.clean} clean, {look.flagged} flagged, {look.invalid} invalid"
+        recall = ", ".join(f"{name} {count}/8" for name, count in look.recall.items())
+        _row(f"Look {look.number}", f"{look.model}, {look.account} account: {answers}; {recall}")
+    _row("Next round", campaign.next_round_at)
+    if campaign.looks and campaign.missing_controls:
+        _row("Lacks", ", ".join(campaign.missing_controls))
+    for problem in campaign.problems:
+        _row("Problem", problem)
+
+
+def _show_vendor(vendor: VendorStatus) -> None:
+    click.secho(f"\nTraffic to {vendor.name}", bold=True)
+    followed = f"{vendor.conversations_seen:,} conversations followed to their end"
+    _row("Seen", f"{vendor.requests_seen:,} requests; {followed}")
+    _row("Dyed", f"{vendor.conversations_dyed:,} conversations")
+    _show_reasons("Skipped", "conversations", vendor.skipped)
+    _show_reasons("Unfollowed", "requests", vendor.unfollowed)
+    for fingerprint, count in vendor.unenrolled_keys.items():
+        _row("Other key", f"{fingerprint}, on {count:,} requests")
+    spent = (
+        f"{vendor.spent_today[unit]:,} of {cap:,} {unit}" for unit, cap in vendor.budget.items()
+    )
+    _row("Spent today", ", ".join(spent))
+
+
+def _show_reasons(label: str, unit: str, reasons: Mapping[str, int]) -> None:
+    for reason, count in reasons.items():
+        mend = f" ({_MENDS[reason]})" if reason in _MENDS else ""
+        _row(label, f"{count:,} {unit}: {reason}{mend}")
+
+
+def _row(label: str, text: str) -> None:
+    # A model's name may come from the vendor, and must not reach the terminal as a command.
+    click.echo(f"  {label:<12}{''.join(filter(str.isprintable, text))}")
+
+
+def _duration(seconds: float) -> str:
+    units = {"days": 86_400, "hours": 3600, "minutes": 60}
+    unit = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds / units.get(unit, 1):.4g} {unit}"

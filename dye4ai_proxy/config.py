@@ -1,0 +1,231 @@
+"""The settings of `config.toml`. `docs/configuration.md` explains each."""
+
+import difflib
+import re
+import tomllib
+from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+from yarl import URL
+
+from dye4ai_proxy.errors import ConfigError
+
+MAX_TOML_BYTES = 4 * 2**20
+TEN_YEARS = 10 * 365 * 86400
+
+type DialectName = Literal[
+    "openai-chat",
+    "openai-responses",
+    "anthropic-messages",
+    "gemini",
+    "bedrock-converse",
+    "ollama-native",
+]
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: object) -> Self:
+        with suppress(ValueError):
+            url = URL(f"//{text}")
+            host = "127.0.0.1" if url.host == "localhost" else url.host
+            if host and url.explicit_port is not None and not url.raw_path.strip("/"):
+                return cls(str(ip_address(host)), url.explicit_port)
+        raise ValueError('should be an IP address and a port, such as "127.0.0.1:8787"')
+
+    @property
+    def is_loopback(self) -> bool:
+        return ip_address(self.host).is_loopback
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: object) -> Self:
+        with suppress(ValueError):
+            url = URL(str(text).strip())
+            bare = url.path == "/" and not (url.query_string or url.user or url.password)
+            host = url.raw_host or ""
+            if url.scheme in ("http", "https") and bare and re.fullmatch(r"[\w.:-]+", host):
+                return cls(url.scheme, host, url.port or 0)
+        raise ValueError(
+            'should be a scheme, a host and perhaps a port, such as "https://api.example.com", '
+            "with no path or login"
+        )
+
+    def __str__(self) -> str:
+        return str(URL.build(scheme=self.scheme, host=self.host, port=self.port))
+
+
+def _matching(pattern: str, rule: str) -> PlainValidator:
+    def check(value: object) -> str:
+        if isinstance(value, str) and re.fullmatch(pattern, value, re.ASCII):
+            return value
+        raise ValueError(f"should be {rule}")
+
+    return PlainValidator(check)
+
+
+def _network(value: object) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(str(value), strict=False)
+    except ValueError:
+        raise ValueError('should be an address or a network, such as "10.0.0.0/8"') from None
+
+
+type Listen = Annotated[Address, PlainValidator(Address.parse)]
+type Url = Annotated[Origin, PlainValidator(Origin.parse)]
+type Network = Annotated[IPv4Network | IPv6Network, PlainValidator(_network)]
+type Variable = Annotated[
+    str, _matching(r"[A-Za-z_]\w*", "the name of an environment variable, not the key itself")
+]
+type VendorName = Annotated[str, _matching(r"\w[\w.-]{0,62}", "letters, digits, - and _ alone")]
+type UrlPath = Annotated[str, _matching(r"/[!-~]*", "a path that starts with /")]
+type HeaderName = Annotated[str, _matching(r"[\w-]+", "the name of an HTTP header")]
+type Seconds = Annotated[float, Field(ge=0, le=TEN_YEARS, strict=True)]
+type Count = Annotated[int, Field(ge=0, le=10**15, strict=True)]
+type OneOrMore[T] = Annotated[
+    tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ProxySettings(Section):
+    listen: Listen = Address("127.0.0.1", 8787)
+    base_url_listen: Listen = Address("127.0.0.1", 8788)
+    admin_listen: Listen = Address("127.0.0.1", 8789)
+    allow: OneOrMore[Network] = ()
+    silence_seconds: Annotated[int, Field(ge=1, le=86400, strict=True)] = 3600
+
+    @model_validator(mode="after")
+    def _closed_to_strangers(self) -> Self:
+        for name, value in self:
+            if isinstance(value, Address) and not value.is_loopback and not self.allow:
+                raise ValueError(
+                    f'{name} is not on loopback, so name its clients, as in allow = ["10.0.0.0/8"]'
+                )
+        return self
+
+    def admits(self, client: str) -> bool:
+        return ip_address(client).is_loopback or within(client, self.allow)
+
+
+class DyeSettings(Section):
+    idle_seconds: Seconds = 300
+    gap_seconds: Seconds = 600
+    max_history_tokens: Count = 20_000
+    probe_every_seconds: Annotated[Seconds, Field(gt=0)] = 604_800
+
+
+class Budget(Section):
+    requests_per_day: Count = 2000
+    tokens_per_day: Count = 500_000
+
+
+class Vendor(Section):
+    url: Url
+    dialect: DialectName
+    path: UrlPath | None = None
+    api_key_env: OneOrMore[Variable] = ()
+    probe_key_env: Variable | None = None
+    ca_file: Path | None = None
+
+
+class Config(Section):
+    proxy: ProxySettings = ProxySettings()
+    dye: DyeSettings = DyeSettings()
+    budget: Budget = Budget()
+    vendors: dict[VendorName, Vendor] = {}
+
+    @classmethod
+    def parse(cls, settings: dict[str, Any], source: Path) -> Self:
+        try:
+            return cls.model_validate(settings)
+        except ValidationError as error:
+            # A misspelt key is also a missing one, and the misspelling is the better news.
+            faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            raise _explain(faults[0], source) from None
+
+    def vendor(self, name: str) -> Vendor:
+        if name not in self.vendors:
+            known = f"Use one of {', '.join(self.vendors)}, or add" if self.vendors else "Add"
+            raise ConfigError(
+                f"No vendor is called {name!r}.",
+                mend=f"{known} a [vendors.{name}] section to config.toml.",
+            )
+        return self.vendors[name]
+
+
+def within(client: str, networks: tuple[Network, ...]) -> bool:
+    address = ip_address(client)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return any(address in network for network in networks)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise ConfigError(f"{path} is over 4 MiB.", mend="Check that it is the right file.")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot read {path}: {error.strerror}.", mend="Check its name and permissions."
+        ) from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text.", mend="Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(
+            f"{path} is not valid TOML: {error}.",
+            mend='Mend that line. Text needs straight quotes, as in dialect = "openai-chat".',
+        ) from None
+
+
+def _explain(fault: ErrorDetails, source: Path) -> ConfigError:
+    """Name the setting but never its value, which may be a pasted key."""
+    place = [part for part in fault["loc"] if isinstance(part, str) and part != "[key]"]
+    name = ".".join(place)
+    if fault["type"] == "extra_forbidden":
+        known = list(_section(place[:-1]).model_fields)
+        close = difflib.get_close_matches(place[-1], known, n=1)
+        mend = (
+            f"Did you mean {close[0]}?" if close else f"The settings there are {', '.join(known)}."
+        )
+        return ConfigError(f"{source}: there is no setting {name}.", mend=mend)
+    if fault["type"] == "missing":
+        return ConfigError(f"{source}: {name} is missing.", mend="Add it to that section.")
+    rule = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] in ("model_type", "dict_type"):
+        rule = f"should be a section, headed [{name}]"
+    return ConfigError(
+        f"{source}: {name}: {rule}.", mend="Correct it; docs/configuration.md lists every setting."
+    )
+
+
+def _section(place: list[str]) -> type[Section]:
+    if not place:
+        return Config
+    return Vendor if place[0] == "vendors" else type(Config.model_fields[place[0]].default)

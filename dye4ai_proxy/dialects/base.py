@@ -1,0 +1,283 @@
+"""What every wire format provides, and the steps that they share."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+from urllib.parse import parse_qsl, quote, urlencode
+
+import msgspec
+
+from dye4ai_proxy.conversation import (
+    Answer,
+    Exchange,
+    Headers,
+    Json,
+    Request,
+    Response,
+    Skip,
+    Skipped,
+    Turn,
+)
+from dye4ai_proxy.dialects.codings import inflate
+
+_BLOB_FIELDS = re.compile(r"data|bytes|images|file_data|encrypted_\w+|\w*ignature|redacted\w+")
+_BLOB_TOKENS = 1500
+_CHARACTERS_PER_TOKEN = 4
+
+
+class Opening(NamedTuple):
+    """What a request has in common with the other turns of its conversation."""
+
+    text: str
+    parent: str | None = None
+    """The id of the answer that it continues, where the vendor holds the history."""
+
+
+@dataclass(frozen=True, repr=False)
+class Thread:
+    """A conversation that is ready for more turns: a fork's history, or nothing yet."""
+
+    dialect: "Dialect"
+    model: str
+    target: str
+    headers: Headers
+    body: Json
+    reported_tokens: int = 0
+
+    @cached_property
+    def text(self) -> str:
+        """All the text that a fork would repeat."""
+        return "\n".join(text for text, is_blob in _strings(self.body) if not is_blob)
+
+    @cached_property
+    def tokens(self) -> int:
+        """The vendor's count of the history, or ours if that is higher."""
+        blobs = (text for text, is_blob in _strings(self.body) if is_blob)
+        guess = sum(min(estimate_tokens(blob), _BLOB_TOKENS) for blob in blobs)
+        return max(self.reported_tokens, estimate_tokens(self.text) + guess)
+
+    def request(self, turns: Sequence[Turn], cap: int, refused: Collection[str] = ()) -> Request:
+        """Return the request that appends `turns`, and allows `cap` tokens in answer."""
+        body = self.dialect.compose(self, turns, cap, refused)
+        headers = {**self.headers, "content-type": "application/json"}
+        return Request(self.target, headers, json.dumps(body).encode())
+
+
+class Dialect(ABC):
+    """One wire format, from bytes to the neutral types and back."""
+
+    name: ClassVar[str]
+    endpoint: ClassVar[re.Pattern[str]]
+    """Found in the path of each request in this format."""
+    default_path: ClassVar[str]
+    key_header: ClassVar[str] = "authorization"
+    fresh_headers: ClassVar[Headers] = {}
+    fork_headers: ClassVar[tuple[str, ...]] = ()
+    """The employee's headers that a fork keeps. They choose the account, version or features."""
+    optional_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that `compose` can do without once a server has refused them."""
+
+    def opening(self, request: Request) -> Opening:
+        """Read as little as will name the conversation: this runs while the employee waits."""
+        with _well_formed():
+            return self._opening(inflate(request))
+
+    def requested_model(self, request: Request) -> str | None:
+        try:
+            with _well_formed():
+                return self._model(request.path, json.loads(inflate(request)))
+        except Skipped:
+            return None
+
+    def read(self, response: Response) -> Answer:
+        """Return what a response says. It never raises: a bad one gives a flawed answer."""
+        answer = Answer(flaw=Skip.CUT)
+        try:
+            if response.status != 200:
+                raise Skipped(Skip.ERROR)
+            with _well_formed():
+                self._read(inflate(response), answer)
+                _check_types(answer)
+        except Skipped as stop:
+            return Answer(flaw=stop.reason)
+        if answer.pending_tool_call and answer.flaw in (None, Skip.UNKNOWN_ENDING):
+            answer.flaw = Skip.PENDING_TOOL_CALL
+        elif answer.flaw is None and not (answer.text or "").strip():
+            answer.flaw = Skip.EMPTY
+        return answer
+
+    def fork(self, exchanges: Sequence[Exchange]) -> Thread:
+        """Return a finished conversation's history, or raise Skipped if it may not be repeated.
+
+        `exchanges` is its last exchange, after those that the last refers to by id.
+        """
+        request = exchanges[-1].request
+        answer = self.read(exchanges[-1].response)
+        if answer.flaw:
+            raise Skipped(answer.flaw)
+        with _well_formed():
+            body = json.loads(inflate(request))
+            query = [
+                (name, value)
+                for name, value in parse_qsl(request.target.partition("?")[2])
+                if name in ("api-version", "beta")
+            ]
+            thread = Thread(
+                self,
+                self._model(request.path, body) or answer.model or "",
+                self._plain_path(request.path) + (f"?{urlencode(query)}" if query else ""),
+                {**self.fresh_headers, **pick(request.headers, "user-agent", *self.fork_headers)},
+                self._history(body, answer, exchanges[:-1]),
+                answer.tokens or 0,
+            )
+            thread.tokens  # noqa: B018  (Walks the whole body here, where deep nesting is caught.)
+        return thread
+
+    def fresh(self, path: str | None, model: str) -> Thread:
+        """Return a conversation with no history."""
+        target = (path or self.default_path).replace("{model}", quote(model, safe=""))
+        return Thread(self, model, target, self.fresh_headers, self._blank(model))
+
+    def unstored(self, thread: Thread) -> Thread:
+        """Ask the vendor not to keep a conversation, where the format can."""
+        if "store" not in self.optional_fields:
+            return thread
+        return replace(thread, body={**thread.body, "store": False})
+
+    def models_target(self, path: str | None) -> str | None:
+        """Return where to GET the list of models, if the format has one."""
+        base, _, query = (path or self.default_path).partition("?")
+        if "{model}" in base:
+            return None
+        return self.endpoint.sub("/models", base) + (f"?{query}" if query else "")
+
+    def read_models(self, response: Response) -> list[str]:
+        """Return the listed models, newest first where the list says."""
+        with _well_formed():
+            return [
+                name for name in self._models(json.loads(inflate(response))) if type(name) is str
+            ]
+
+    @abstractmethod
+    def compose(
+        self, thread: Thread, turns: Sequence[Turn], cap: int, refused: Collection[str]
+    ) -> Json:
+        """Return the body of a plain, unstreamed request for the thread with `turns` appended."""
+
+    @abstractmethod
+    def _opening(self, body: bytes) -> Opening: ...
+
+    @abstractmethod
+    def _read(self, body: bytes, answer: Answer) -> None:
+        """Fill in `answer`, which counts as cut until its end is seen. Raise on an error."""
+
+    @abstractmethod
+    def _history(self, body: Json, answer: Answer, earlier: Sequence[Exchange]) -> Json:
+        """Build a fork's body from an allow-list, since formats keep gaining fields."""
+
+    def _blank(self, model: str) -> Json:
+        return {"model": model, "messages": []}
+
+    def _model(self, path: str, body: Json) -> str | None:
+        model = body.get("model")
+        return model if isinstance(model, str) else None
+
+    def _plain_path(self, path: str) -> str:
+        """Return the path of the endpoint that does not stream."""
+        return path
+
+    def _models(self, listing: Json) -> list[Any]:
+        newest = sorted(listing["data"], key=lambda entry: -(entry.get("created") or 0))
+        return [entry["id"] for entry in newest]
+
+
+def estimate_tokens(text: str | bytes) -> int:
+    size = len(text if isinstance(text, bytes) else text.encode(errors="replace"))
+    return -(-size // _CHARACTERS_PER_TOKEN)
+
+
+def pick[T](source: Mapping[str, T], *names: str) -> dict[str, T]:
+    return {name: source[name] for name in names if source.get(name) is not None}
+
+
+def refuse(reason: Skip, *signs: object) -> None:
+    """Raise Skipped if any sign is present. An empty table, such as `{}`, switches a tool on."""
+    if any(sign or sign == {} for sign in signs):
+        raise Skipped(reason)
+
+
+def ending(reason: str | None, known: Mapping[str, Skip | None]) -> Skip | None:
+    return known.get(reason or "", Skip.UNKNOWN_ENDING)
+
+
+def text_of(content: object) -> str:
+    """Return the text of a message's content, whether that is a string or a list of parts."""
+    if isinstance(content, list):
+        return "".join(part.get("text") or "" for part in content if not part.get("thought"))
+    return content if isinstance(content, str) else ""
+
+
+def whole_characters(text: str) -> str:
+    """Join the surrogate pairs that a stream split between two events."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def opening_of(messages: Iterable[msgspec.Raw], content: str = "content") -> Opening:
+    """Name a conversation by its first run of user turns, and decode no message after them.
+
+    The system prompt is left out: some clients write the time into it.
+    """
+    texts: list[str] = []
+    for raw in messages:
+        message = json.loads(bytes(raw))
+        role = message.get("role", "user" if content in message else None)
+        if role == "user":
+            texts.append(text_of(message.get(content)))
+        elif texts and role not in ("system", "developer"):
+            break
+    return Opening("\0".join(texts))
+
+
+def skim[T](body: bytes, shape: type[T]) -> T:
+    """Decode the fields of `shape`, and step over the rest of a body without building it."""
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.DecodeError:
+        # Half a surrogate pair is valid to JavaScript clients and to vendors, but not to msgspec.
+        repaired = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+        return msgspec.json.decode(repaired, type=shape)
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    """Readers assume the documented shape. This is the one place where any other is caught."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise Skipped(Skip.MALFORMED) from None
+
+
+def _check_types(answer: Answer) -> None:
+    answer.text = whole_characters(answer.text or "")
+    answer.model = answer.model if type(answer.model) is str and answer.model else None
+    answer.id = answer.id if type(answer.id) is str else None
+    counts = answer.input_tokens, answer.output_tokens
+    if not all(count is None or (type(count) is int and 0 <= count < 2**31) for count in counts):
+        answer.input_tokens = answer.output_tokens = None
+
+
+def _strings(value: object, is_blob: bool = False) -> Iterator[tuple[str, bool]]:
+    """Yield each string in a JSON value, and whether it is encoded media or a signature."""
+    if isinstance(value, str):
+        yield value, (is_blob or value.startswith("data:")) and " " not in value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item, is_blob)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _strings(item, _BLOB_FIELDS.fullmatch(name) is not None)

@@ -1,0 +1,171 @@
+"""OpenAI's Chat Completions, as Azure and compatible servers also speak it."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from urllib.parse import unquote
+
+import msgspec
+
+from dye4ai_proxy.conversation import Answer, Exchange, Flag, Json, Skip, Turn
+from dye4ai_proxy.dialects.base import (
+    Dialect,
+    Opening,
+    Thread,
+    ending,
+    opening_of,
+    pick,
+    refuse,
+    skim,
+    text_of,
+    whole_characters,
+)
+from dye4ai_proxy.dialects.framing import is_json, server_sent_events
+
+_ENDINGS = {
+    "stop": None,
+    "eos": None,
+    "length": Skip.TRUNCATED,
+    "model_length": Skip.TRUNCATED,
+    "tool_calls": Skip.PENDING_TOOL_CALL,
+    "function_call": Skip.PENDING_TOOL_CALL,
+    "content_filter": Skip.BLOCKED,
+}
+_ROLES = {"system", "developer", "user", "assistant", "tool", "function"}
+_TOOL_SWITCHES = (
+    "web_search_options",
+    "search_parameters",
+    "enable_search",
+    "data_sources",
+    "mcp_servers",
+    "plugins",
+    "compound_custom",
+)
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d)")
+
+SEARCHING_MODEL = re.compile(r"-(re)?search(-|$)|:online$|(^|/)(sonar|compound)\b")
+
+
+class _Skimmed(msgspec.Struct):
+    messages: list[msgspec.Raw]
+
+
+class OpenAIChat(Dialect):
+    name = "openai-chat"
+    endpoint = re.compile(r"/chat/completions/?$")
+    default_path = "/v1/chat/completions"
+    fork_headers = ("openai-organization", "openai-project")
+    optional_fields = ("max_tokens", "max_completion_tokens", "tool_choice")
+
+    def _opening(self, body: bytes) -> Opening:
+        return opening_of(skim(body, _Skimmed).messages)
+
+    def _model(self, path: str, body: Json) -> str | None:
+        deployment = re.search(r"/deployments/([^/]+)/", path)
+        return super()._model(path, body) or (unquote(deployment[1]) if deployment else None)
+
+    def _read(self, body: bytes, answer: Answer) -> None:
+        chunks, done = _chunks(body)
+        text, reasoning = [], []
+        reason, refused = None, False
+        for chunk in chunks:
+            refuse(Skip.ERROR, chunk.get("error") or None, chunk.get("object") == "error")
+            answer.model = chunk.get("model") or answer.model
+            answer.id = chunk.get("id") or answer.id
+            if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
+                answer.input_tokens = usage.get("prompt_tokens")
+                answer.output_tokens = usage.get("completion_tokens")
+            for choice in chunk.get("choices") or ():
+                if choice.get("index"):
+                    continue
+                reason = choice.get("finish_reason") or reason
+                refuse(Skip.ERROR, choice.get("error") or None, reason == "error")
+                message = choice.get("delta") or choice.get("message") or {}
+                text.append(text_of(message.get("content")))
+                reasoning.append(message.get("reasoning_content") or "")
+                refused |= bool(message.get("refusal"))
+                answer.pending_tool_call |= _calls_tool(message)
+                answer.flags |= _flags(chunk, message)
+        answer.text = whole_characters("".join(text))
+        answer.echo = [{"role": "assistant", "content": answer.text}]
+        if any(reasoning):
+            answer.echo[0]["reasoning_content"] = whole_characters("".join(reasoning))
+        if done and reason:
+            answer.flaw = Skip.BLOCKED if refused else ending(reason, _ENDINGS)
+
+    def _history(self, body: Json, answer: Answer, earlier: Sequence[Exchange]) -> Json:
+        refuse(
+            Skip.VENDOR_TOOLS,
+            *pick(body, *_TOOL_SWITCHES).values(),
+            any(tool.get("type") not in ("function", "custom") for tool in body.get("tools") or ()),
+            SEARCHING_MODEL.search(body.get("model") or ""),
+            answer.flags,
+        )
+        messages = [_anonymous(message) for message in body["messages"]]
+        refuse(Skip.UNKNOWN_CONTENT, any(message["role"] not in _ROLES for message in messages))
+        refuse(Skip.SERVER_SIDE_STATE, *(message.get("audio") for message in messages))
+        # `provider` tells a router which vendors may see the text, so a fork must obey it too.
+        fork = pick(body, "model", "store", "provider") | {"messages": messages + answer.echo}
+        if any(map(_calls_tool, messages)):
+            if body.get("tools"):
+                fork |= {"tools": body["tools"], "tool_choice": "none"}
+            elif body.get("functions"):
+                fork |= {"functions": body["functions"], "function_call": "none"}
+        return fork
+
+    def compose(
+        self, thread: Thread, turns: Sequence[Turn], cap: int, refused: Collection[str]
+    ) -> Json:
+        history = thread.body["messages"]
+        added = [{"role": turn.role, "content": turn.text} for turn in turns]
+        if any("reasoning_content" in message for message in history):
+            # DeepSeek, while thinking, wants this field on every assistant turn.
+            added = [
+                m | {"reasoning_content": ""} if m["role"] == "assistant" else m for m in added
+            ]
+        # OpenAI's reasoning models refuse the old name, and some other servers ignore the new.
+        names = ["max_tokens", "max_completion_tokens"]
+        if _OPENAI_MODEL.match(thread.model):
+            names.reverse()
+        cap_field = names[1] if names[0] in refused else names[0]
+        body = {**thread.body, "messages": history + added, cap_field: cap}
+        if "tool_choice" in refused:
+            body = {name: body[name] for name in body if name not in ("tools", "tool_choice")}
+        return body
+
+
+def _chunks(body: bytes) -> tuple[list[Json], bool]:
+    """Return a body's JSON objects, and whether it came to its end."""
+    if is_json(body):
+        whole = json.loads(body)
+        refuse(Skip.MALFORMED, not whole.keys() & {"choices", "error", "object"})
+        return [whole], True
+    chunks: list[Json] = []
+    for event in server_sent_events(body):
+        refuse(Skip.ERROR, event.name == b"error")
+        if event.data.startswith(b"[DONE]"):
+            return chunks, True
+        chunks.append(json.loads(event.data))
+    return chunks, False
+
+
+def _calls_tool(message: Json) -> bool:
+    return bool(message.get("tool_calls") or message.get("function_call"))
+
+
+def _flags(chunk: Json, message: Json) -> set[Flag]:
+    flags = {Flag.TOOL} if message.get("executed_tools") else set()
+    cited = (
+        chunk.get("citations"),
+        chunk.get("search_results"),
+        message.get("annotations"),
+        (message.get("context") or {}).get("citations"),
+    )
+    return flags | {Flag.CITATION} if any(cited) else flags
+
+
+def _anonymous(message: Json) -> Json:
+    """A user turn's `name` is the employee's."""
+    if message["role"] != "user":
+        return message
+    return {field: value for field, value in message.items() if field != "name"}

@@ -1,0 +1,76 @@
+"""What every dye style provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import ClassVar, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from dye4ai_proxy.conversation import Turn
+from dye4ai_proxy.dye.draw import Source
+
+DECOY_PROBES = 5
+
+type Script = Generator[list[Turn], str]
+"""One plant: yields the turns to send next, and is sent the vendor's reply to them."""
+
+
+class Probe(NamedTuple):
+    prompt: str
+    item: int = 0
+    """Which part of the secret it asks for."""
+
+
+class Reply(NamedTuple):
+    probe: Probe
+    text: str
+
+
+@dataclass(frozen=True)
+class Score:
+    p_look: Fraction
+    recall: dict[str, int] = field(default_factory=dict)
+    """How much of the secret came back, in the style's own measures."""
+
+
+class Dye(ABC):
+    """A keyed secret with its public cue."""
+
+    @abstractmethod
+    def plant(self, number: int) -> Script:
+        """Return the script of the campaign's `number`-th plant."""
+
+    @abstractmethod
+    def probes(self, look: int) -> list[Probe]:
+        """Return a look's probes, in the order to send them. No answer ever steers them."""
+
+    @abstractmethod
+    def score(self, replies: Sequence[Reply]) -> Score:
+        """Test whether `replies` know the secret."""
+
+
+class Recipe(BaseModel, ABC):
+    """The public half of a dye, which the plan fixes before the secret is drawn."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    default_plants: ClassVar[int]
+
+    @property
+    def chained(self) -> bool:
+        """Whether a probe for one item shows the items before it."""
+        return False
+
+    @property
+    @abstractmethod
+    def marks(self) -> tuple[str, ...]:
+        """Public text, one of which stands in every plant and probe."""
+
+    @abstractmethod
+    def dye(self, source: Source) -> Dye: ...
+
+    @abstractmethod
+    def decoy(self, source: Source) -> Dye:
+        """Return a dye with its own cue and secret, to be probed but never planted."""

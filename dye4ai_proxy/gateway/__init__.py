@@ -1,0 +1,1 @@
+"""The listeners that relay employees' traffic, and the one tap that watches it."""

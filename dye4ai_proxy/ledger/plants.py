@@ -1,0 +1,89 @@
+"""Plants. Each is claimed before it is sent, so no target is passed and no fork is doubled."""
+
+import time
+
+from dye4ai_proxy.conversation import Skip, Skipped
+from dye4ai_proxy.ledger import campaigns, leases
+from dye4ai_proxy.ledger.database import Database
+
+
+def planted(db: Database, campaign_id: str) -> int:
+    sql = "SELECT COUNT(*) FROM plants WHERE state = 'planted' AND campaign_id = ?"
+    return int(db.value(sql, campaign_id))
+
+
+def any_begun(db: Database, campaign_id: str) -> bool:
+    return db.next_number("plants", campaign_id) > 1
+
+
+def claim(
+    db: Database,
+    campaign_id: str,
+    *,
+    conversation: str | None,
+    model: str,
+    target: int,
+    gap: float,
+    worker: str,
+) -> int | None:
+    """Return the new plant's number, or None while plants in flight may yet meet the target."""
+    now = time.time()
+    if db.value("SELECT 1 FROM plants WHERE conversation = ?", conversation):
+        raise Skipped(Skip.ALREADY_FORKED)
+    if campaigns.is_paused(db):
+        raise Skipped(Skip.PAUSED)
+    if (done := planted(db, campaign_id)) >= target:
+        raise Skipped(Skip.TARGET_REACHED)
+    if db.value("SELECT next_plant_at FROM campaigns WHERE id = ?", campaign_id) > now:
+        raise Skipped(Skip.NOT_DUE)
+    db.run("UPDATE plants SET state = 'lost' WHERE state = 'sending' AND lease_until < ?", now)
+    sql = "SELECT COUNT(*) FROM plants WHERE state = 'sending' AND campaign_id = ?"
+    if done + db.value(sql, campaign_id) >= target:
+        return None
+    number = db.next_number("plants", campaign_id)
+    db.insert(
+        "plants",
+        campaign_id=campaign_id,
+        number=number,
+        conversation=conversation,
+        model=model,
+        state="sending",
+        worker=worker,
+        lease_until=leases.expiry(),
+        started_at=now,
+    )
+    campaigns.set_next_plant(db, campaign_id, gap)
+    return number
+
+
+def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> None:
+    """Record a plant's end. One that never left is forgotten, so its conversation stays free."""
+    sql = "SELECT 1 FROM requests WHERE campaign_id = ? AND purpose = 'plant' AND subject = ?"
+    if not db.value(sql, campaign_id, number):
+        db.run("DELETE FROM plants WHERE campaign_id = ? AND number = ?", campaign_id, number)
+        return
+    db.update(
+        "plants",
+        {"campaign_id": campaign_id, "number": number},
+        state="failed" if problem else "planted",
+        problem=problem,
+        finished_at=time.time(),
+    )
+
+
+def models(db: Database, campaign_id: str) -> list[str]:
+    """Return the models that plants went to, the latest first."""
+    sql = """
+        SELECT model FROM plants WHERE state = 'planted' AND campaign_id = ?
+        GROUP BY model ORDER BY MAX(number) DESC
+    """
+    return [model for (model,) in db.run(sql, campaign_id)]
+
+
+def last_problem(db: Database, campaign_id: str) -> str | None:
+    sql = """
+        SELECT problem FROM plants WHERE campaign_id = ? AND finished_at IS NOT NULL
+        ORDER BY number DESC LIMIT 1
+    """
+    problem: str | None = db.value(sql, campaign_id)
+    return problem

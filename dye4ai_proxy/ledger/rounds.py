@@ -1,0 +1,82 @@
+"""Probe rounds. A campaign has one open round at most, and one worker holds it."""
+
+import time
+from typing import Literal, NamedTuple
+
+from dye4ai_proxy.ledger import campaigns, leases, plants
+from dye4ai_proxy.ledger.database import Database, Value
+
+type Kind = Literal["scheduled", "manual"]
+
+
+class Round(NamedTuple):
+    number: int
+    kind: Kind
+    resumed: bool
+
+
+class Finished(NamedTuple):
+    number: int
+    planted_before: int
+    finished_at: float
+
+
+def claim(db: Database, campaign_id: str, kind: Kind, interval: float, worker: str) -> Round | None:
+    """Take over an unfinished round, or open a new one. Return None if neither can be done now."""
+    now = time.time()
+    sql = """
+        SELECT number, kind, worker, lease_until FROM rounds
+        WHERE campaign_id = ? AND finished_at IS NULL
+    """
+    for number, its_kind, holder, lease_until in db.run(sql, campaign_id):
+        if lease_until > now and (holder or kind == "scheduled"):
+            return None
+        key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
+        db.update("rounds", key, worker=worker, lease_until=leases.expiry())
+        return Round(number, its_kind, resumed=True)
+    if kind == "scheduled":
+        if campaigns.next_round_at(db, campaign_id) > now:
+            return None
+        campaigns.set_next_round(db, campaign_id, interval)
+    number = db.next_number("rounds", campaign_id)
+    db.insert(
+        "rounds",
+        campaign_id=campaign_id,
+        number=number,
+        kind=kind,
+        planted_before=plants.planted(db, campaign_id),
+        worker=worker,
+        lease_until=leases.expiry(),
+        started_at=now,
+    )
+    return Round(number, kind, resumed=False)
+
+
+def put_off(db: Database, campaign_id: str, number: int, problem: str, seconds: float) -> None:
+    """Let go of a round that cannot go on now. The scheduler resumes it after `seconds`."""
+    key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
+    db.update("rounds", key, problem=problem, worker=None, lease_until=time.time() + seconds)
+
+
+def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> None:
+    key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
+    db.update("rounds", key, problem=problem, finished_at=time.time())
+
+
+def scheduled(db: Database, campaign_id: str) -> list[int]:
+    sql = "SELECT number FROM rounds WHERE campaign_id = ? AND kind = 'scheduled' ORDER BY number"
+    return [number for (number,) in db.run(sql, campaign_id)]
+
+
+def last_finished(db: Database, campaign_id: str) -> Finished | None:
+    sql = """
+        SELECT number, planted_before, finished_at FROM rounds
+        WHERE campaign_id = ? AND finished_at IS NOT NULL ORDER BY number DESC LIMIT 1
+    """
+    return next((Finished(*row) for row in db.run(sql, campaign_id)), None)
+
+
+def last_problem(db: Database, campaign_id: str) -> str | None:
+    sql = "SELECT problem FROM rounds WHERE campaign_id = ? ORDER BY number DESC LIMIT 1"
+    problem: str | None = db.value(sql, campaign_id)
+    return problem

@@ -1,0 +1,61 @@
+"""Runs the daemon inside a stock mitmdump. `addons/dye4ai.py` loads this."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from mitmproxy import addonmanager, ctx
+
+from dye4ai_proxy.config import Config
+from dye4ai_proxy.daemon import daemon
+from dye4ai_proxy.errors import Dye4AIError
+from dye4ai_proxy.gateway.addon import Relay
+from dye4ai_proxy.gateway.proxy import mitmproxy_options
+from dye4ai_proxy.gateway.tap import Tap
+from dye4ai_proxy.home import Home
+
+
+class Dye4AI:
+    def __init__(self) -> None:
+        self._home = Home.locate()
+        self._task: asyncio.Task[None] | None = None
+        self.addons: list[Relay] = []
+
+    def load(self, loader: addonmanager.Loader) -> None:
+        try:
+            config = self._home.config()
+            options = mitmproxy_options(self._home, config)
+        except Dye4AIError as error:
+            # Without our options, mitmdump would go on to decrypt every host.
+            sys.exit(f"Error: {error}")
+        self.addons = [Relay(config.proxy)]
+        host, port = config.proxy.listen
+        ctx.options.update(
+            **options,
+            listen_host=ctx.options.listen_host or host,
+            listen_port=port if ctx.options.listen_port is None else ctx.options.listen_port,
+        )
+        # mitmdump prints each URL, and Gemini's may hold a key.
+        ctx.options.update_known(flow_detail=0)
+        logging.getLogger("apscheduler").setLevel(logging.WARNING)
+
+    def running(self) -> None:
+        self._task = self._task or asyncio.create_task(self._run())
+
+    def done(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def _run(self) -> None:
+        try:
+            async with daemon(self._home, self._attach):
+                await asyncio.Event().wait()
+        except Dye4AIError as error:
+            sys.exit(f"Error: {error}")
+
+    @asynccontextmanager
+    async def _attach(self, home: Home, config: Config, tap: Tap) -> AsyncIterator[None]:
+        self.addons[0].tap = tap
+        yield

@@ -1,0 +1,1 @@
+"""A simulated vendor that really trains, and the demo that audits it."""
