@@ -12,7 +12,7 @@ from dye4ai_proxy.config import Config
 from dye4ai_proxy.daemon import daemon
 from dye4ai_proxy.errors import Dye4AIError
 from dye4ai_proxy.gateway.addon import Relay
-from dye4ai_proxy.gateway.proxy import mitmproxy_options
+from dye4ai_proxy.gateway.proxy import listen, mitmproxy_options
 from dye4ai_proxy.gateway.tap import Tap
 from dye4ai_proxy.home import Home
 
@@ -31,14 +31,8 @@ class Dye4AI:
             # Without our options, mitmdump would go on to decrypt every host.
             sys.exit(f"Error: {error}")
         self.addons = [Relay(config.proxy)]
-        host, port = config.proxy.listen
-        ctx.options.update(
-            **options,
-            listen_host=ctx.options.listen_host or host,
-            listen_port=port if ctx.options.listen_port is None else ctx.options.listen_port,
-        )
-        # mitmdump prints each URL, and Gemini's may hold a key.
-        ctx.options.update_known(flow_detail=0)
+        # mitmdump prints each URL unless told not to, and Gemini's may hold a key.
+        ctx.options.update_known(**options, flow_detail=0)
         logging.getLogger("apscheduler").setLevel(logging.WARNING)
 
     def running(self) -> None:
@@ -58,4 +52,7 @@ class Dye4AI:
     @asynccontextmanager
     async def _attach(self, home: Home, config: Config, tap: Tap) -> AsyncIterator[None]:
         self.addons[0].tap = tap
+        # mitmdump opens its port before it loads a script. Unless told which, it moves to ours.
+        if not any(map(ctx.options.has_changed, ("mode", "listen_host", "listen_port"))):
+            await listen(ctx.master, config.proxy)
         yield

@@ -13,7 +13,7 @@ from mitmproxy.addons.tlsconfig import TlsConfig
 from mitmproxy.master import Master
 from mitmproxy.options import Options
 
-from dye4ai_proxy.config import Config
+from dye4ai_proxy.config import Config, ProxySettings
 from dye4ai_proxy.gateway.addon import Relay
 from dye4ai_proxy.gateway.ca import Authority
 from dye4ai_proxy.gateway.tap import Tap
@@ -45,21 +45,27 @@ def mitmproxy_options(home: Home, config: Config) -> dict[str, Any]:
     }
 
 
+async def listen(master: Master, settings: ProxySettings) -> None:
+    # mitmproxy only logs a taken port, in words meant for its own command line.
+    check_free(settings.listen, "proxy.listen")
+    master.options.update(mode=[f"regular@{settings.listen.host}:{settings.listen.port}"])
+    server = master.addons.get("proxyserver")
+    await server.setup_servers()
+    if not all(instance.is_running for instance in server.servers):
+        raise cannot_listen(settings.listen, "proxy.listen", "it was just taken")
+
+
 @asynccontextmanager
 async def embedded_proxy(home: Home, config: Config, tap: Tap) -> AsyncIterator[None]:
     """Run mitmproxy with only the addons that a relay needs."""
-    listen = config.proxy.listen
-    # mitmproxy only logs a taken port, in words meant for its own command line.
-    check_free(listen, "proxy.listen")
-    master = Master(Options(confdir=str(home.tls_folder)))
+    options = mitmproxy_options(home, config)
+    master = Master(Options(confdir=options["confdir"]))
     server, relay = Proxyserver(), Relay(config.proxy)
     relay.tap = tap
-    options = mitmproxy_options(home, config)
     master.addons.add(Core(), DisableH2C(), server, NextLayer(), TlsConfig(), relay)
-    master.options.update(mode=[f"regular@{listen.host}:{listen.port}"], **options)
+    master.options.update(**options)
     try:
-        if not await server.setup_servers():
-            raise cannot_listen(listen, "proxy.listen", "it was just taken")
+        await listen(master, config.proxy)
         await master.running()
         yield
     finally:

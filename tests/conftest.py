@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import settings
+
+from support.site import Site
+from support.vendor import MockVendor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("DYE4AI_HOME", str(tmp_path / "default-home"))
+
+
+@pytest.fixture
+def vendor():
+    with MockVendor(tls=True).running() as vendor:
+        yield vendor
+
+
+@pytest.fixture
+def site(tmp_path, vendor):
+    site = Site(tmp_path, vendor)
+    yield site
+    site.stop()
+    if site.log_file.exists():
+        print(site.log_file.read_text())

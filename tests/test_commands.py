@@ -1,0 +1,170 @@
+"""Bad input gets one error with its cause and mend. `Site.attempt` lets no traceback pass."""
+
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dye4ai_proxy.cli import main
+from dye4ai_proxy.config import Config, Section, read_toml
+from dye4ai_proxy.conversation import Skip
+from dye4ai_proxy.home import FIRST_CONFIG
+from support.vendor import COMPANY_KEY
+
+VENDOR = '[vendors.acme]\nurl = "https://acme.test"\ndialect = "openai-chat"\n'
+START = ("campaign", "start", "acme", "--model", "m", "--yes")
+
+
+def error_of(result):
+    assert result.exit_code == 1
+    assert result.stdout == ""
+    cause, mend = result.stderr.strip().split("\n")
+    assert cause.startswith("Error: ")
+    return f"{cause} {mend}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[dye]\nidle_second = 3", "no setting dye.idle_second. Did you mean idle_seconds?"),
+        ("[vendor.acme]", "Did you mean vendors?"),
+        ("[dye]\nidle_seconds = -1", "dye.idle_seconds: should be greater than or equal to 0"),
+        ("[dye]\nidle_seconds = nan", "dye.idle_seconds"),
+        ("[dye]\nidle_seconds = true", "dye.idle_seconds: should be a valid number"),
+        ("[dye]\nprobe_every_seconds = 0", "greater than 0"),
+        ('[budget]\ntokens_per_day = "many"', "budget.tokens_per_day: should be a valid integer"),
+        ('[proxy]\nlisten = "8787"', "proxy.listen: should be an IP address and a port"),
+        ('[proxy]\nlisten = "127.0.0.1:99999"', "proxy.listen"),
+        ('[proxy]\nlisten = "0.0.0.0:8787"', "listen is not on loopback, so name its clients"),
+        ("proxy = 3", "should be a section, headed [proxy]"),
+        ('[vendors.acme]\ndialect = "gemini"', "vendors.acme.url is missing"),
+        (VENDOR.replace("url", "uri"), "Did you mean url?"),
+        (VENDOR.replace(".test", ".test/v1"), "with no path"),
+        (VENDOR.replace("https://", ""), "should be a scheme"),
+        (VENDOR.replace("openai-chat", "openai"), "should be 'openai-chat', 'openai-responses'"),
+        (VENDOR.replace("acme]", '"a/b"]'), "letters, digits"),
+        (VENDOR + f'api_key_env = "{COMPANY_KEY}"', "not the key itself"),
+        (VENDOR + f'api_key = "{COMPANY_KEY}"', "Did you mean api_key_env?"),
+        ("[dye]\nidle_seconds = ", "is not valid TOML"),
+    ],
+)
+def test_a_wrong_setting_is_named(site, text, message):
+    (site.home / "config.toml").write_text(text)
+    error = error_of(site.attempt("status", "--json"))
+    assert message in error
+    assert COMPANY_KEY not in error
+
+
+def test_settings_read_the_same_however_they_were_saved(tmp_path):
+    file = tmp_path / "config.toml"
+    typed = VENDOR.replace("https://acme.test", "HTTPS://Acme.test:443/").replace("\n", "\r\n")
+    parsed = []
+    for content in (VENDOR.encode(), typed.encode("utf-8-sig")):
+        file.write_bytes(content)
+        parsed.append(Config.parse(read_toml(file), file))
+    assert parsed[0] == parsed[1]
+
+
+def test_the_first_config_shows_the_true_defaults(tmp_path):
+    lines = FIRST_CONFIG.partition("# Only listed")[0].splitlines()[1:]
+    (file := tmp_path / "config.toml").write_text("\n".join(x.removeprefix("# ") for x in lines))
+    assert len(read_toml(file)["dye"]) == 4
+    for name, section in Config.parse(read_toml(file), file):
+        assert dict(section) == dict(getattr(Config(), name))
+
+
+@pytest.mark.parametrize("command", [("serve",), ("probe",), START])
+@pytest.mark.parametrize("variable", ["ACME_KEY", "ACME_PROBE"])
+def test_a_missing_key_variable_is_named(site, command, variable):
+    site.env[variable] = None
+    assert f"{variable}, which vendors.acme." in error_of(site.attempt(*command))
+
+
+@pytest.mark.parametrize("setting", ["listen", "admin_listen"])
+def test_a_taken_port_is_named(site, setting):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        site.configure(proxy={setting: address})
+        with pytest.raises(AssertionError):
+            site.serve()
+    assert site.stop() == 1
+    cause, mend = site.log_file.read_text().splitlines()
+    assert cause == f"Error: Cannot listen on {address}: address already in use."
+    assert mend.endswith(f"proxy.{setting}.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            ("campaign", "start", "acne", "--model", "m"),
+            "No vendor is called 'acne'. Use one of acme",
+        ),
+        ((*START, "--wordings", "nowhere.toml"), "Cannot read nowhere.toml"),
+        ((*START, "--encoding", "hex"), "Add --style paper"),
+        ((*START, "--style", "paper", "--baseline"), "Add --own-hints"),
+        ((*START, "--model", " "), "--model is empty"),
+        (("sim", "serve", "--listen", "here"), "--listen should be"),
+        (("sim", "serve", "--replay", "nowhere.jsonl"), "Cannot use nowhere.jsonl"),
+        (("sim", "serve", "--replay", __file__), "line 1 is not a dialogue"),
+    ],
+)
+def test_wrong_arguments_start_nothing(site, arguments, message):
+    assert message in error_of(site.attempt(*arguments))
+    assert site.status()["campaigns"] == []
+
+
+@pytest.mark.parametrize("command", [("serve",), ("status",), ("probe",), ("pause",), START])
+def test_a_missing_home_points_to_init(site, tmp_path, command):
+    site.env["DYE4AI_HOME"] = str(tmp_path / "elsewhere")
+    assert "dye4ai init" in error_of(site.attempt(*command))
+    assert not (tmp_path / "elsewhere").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("ledger.db", "Cannot use the ledger"),
+        ("dye.key", "Restore it from a backup"),
+        ("vendor-root.pem", "vendors.acme.ca_file"),
+        ("tls/mitmproxy-ca.pem", "--new-ca"),
+    ],
+)
+def test_a_damaged_file_is_named(site, name, message):
+    (site.home / name).write_text("damaged " * 200)
+    assert message in error_of(site.attempt("serve"))
+
+
+def test_init_keeps_what_is_there_and_never_replaces_a_lost_dye_key(site):
+    names = ("config.toml", "dye.key", "signing.key", "signing.pub", "ca.pem")
+    before = [(site.home / name).read_bytes() for name in names]
+    site.run("init")
+    assert [(site.home / name).read_bytes() for name in names] == before
+    (site.home / "dye.key").unlink()
+    assert "Restore it" in error_of(site.attempt("init"))
+
+
+def test_a_vendor_that_the_ca_cannot_vouch_for_is_explained(site):
+    site.configure(acme={"url": "https://new-vendor.test"})
+    assert "dye4ai init --new-ca" in error_of(site.attempt("serve"))
+    site.run("init", "--new-ca")
+    site.serve()
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, dye4ai_proxy.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "mitmproxy", "aiohttp", "pydantic"}.intersection(loaded)
+
+
+def test_the_docs_cover_every_setting_reason_and_command():
+    docs = "".join(page.read_text() for page in (Path(__file__).parent.parent / "docs").iterdir())
+    names = [name for section in Section.__subclasses__() for name in section.model_fields]
+    wanted = [f"`{name}`" for name in {*names, *Skip} - set(Config.model_fields)]
+    for name, command in main.commands.items():
+        for subname, leaf in getattr(command, "commands", {"": command}).items():
+            wanted.append(f"dye4ai {name} {subname}".strip())
+            wanted += [option.opts[0] for option in leaf.params if option.opts[0].startswith("--")]
+    assert [name for name in wanted if name not in docs] == []

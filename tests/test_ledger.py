@@ -1,0 +1,244 @@
+"""Every operation, on SQLite and on PostgreSQL."""
+
+import asyncio
+import json
+import time
+from collections import Counter
+from functools import partial
+from secrets import token_hex
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from dye4ai_proxy.campaign import drafting
+from dye4ai_proxy.campaign.plan import Campaign
+from dye4ai_proxy.campaign.scoring import plan_looks, score_look
+from dye4ai_proxy.campaign.status import status
+from dye4ai_proxy.config import Budget, Config
+from dye4ai_proxy.conversation import Skipped
+from dye4ai_proxy.dye.words import wordlist
+from dye4ai_proxy.errors import ConfigError, LedgerError
+from dye4ai_proxy.keys import Keys
+from dye4ai_proxy.ledger import (
+    Ledger,
+    campaigns,
+    leases,
+    looks,
+    plants,
+    probes,
+    requests,
+    rounds,
+    tallies,
+)
+from dye4ai_proxy.vendor.accounts import Accounts
+from dye4ai_proxy.verdict.exact import words_of
+from support.postgres import Postgres, postgres_server
+
+KEYS = Keys(b"k" * 32, Ed25519PrivateKey.generate())
+CONFIG = Config(vendors={"acme": {"url": "https://acme.test", "dialect": "openai-chat"}})
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with postgres_server() as folder:
+        yield folder
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def source(request, tmp_path):
+    if request.param == "sqlite":
+        return tmp_path / "ledger.db"
+    return partial(Postgres, request.getfixturevalue("postgres"), f"s{token_hex(4)}")
+
+
+@pytest.fixture
+async def ledger(source):
+    async with Ledger.open(source) as ledger:
+        yield ledger
+
+
+@pytest.fixture
+async def campaign(ledger):
+    accounts = Accounts.load("acme", CONFIG.vendor("acme"))
+    plan = drafting.draft(drafting.Wishes("acme", "m", plants=2), CONFIG, KEYS, accounts, 1)
+    campaign = Campaign.commit(plan, KEYS)
+    await ledger.write(drafting.start, campaign)
+    return campaign
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    def skip(seconds):
+        real = time.time
+        monkeypatch.setattr(time, "time", lambda: real() + seconds)
+
+    return skip
+
+
+def claim(db, campaign, conversation=None, gap=0):
+    options = {"model": "m", "target": 2, "gap": gap, "worker": "w"}
+    return plants.claim(db, campaign.id, conversation=conversation, **options)
+
+
+def reserve(db, campaign, purpose="plant", subject=1, tokens=10, budget=CONFIG.budget, key=None):
+    errand = requests.Errand(campaign.id, purpose, subject)
+    return requests.reserve(
+        db, errand, vendor="acme", budget=budget, tokens=tokens, endpoint="e", key_fingerprint=key
+    )
+
+
+def plant(db, campaign, conversation=None):
+    number = claim(db, campaign, conversation)
+    reserve(db, campaign, subject=number, key="company")
+    plants.finish(db, campaign.id, number, None)
+
+
+def run_round(db, campaign, answer, kind="scheduled", key="other"):
+    campaigns.set_next_round(db, campaign.id, -1)
+    round_ = rounds.claim(db, campaign.id, kind, 100, "w")
+    plan_looks(db, campaign, round_, [("unrelated", "m")])
+    for look in looks.unscored(db, campaign.id):
+        for row in probes.of_look(db, campaign.id, look.number):
+            reserve(db, campaign, "probe", row.number, key=key)
+            probes.record(db, campaign.id, row.number, answer, [])
+        score_look(db, campaign, look)
+    rounds.finish(db, campaign.id, round_.number, None)
+    return status(db, CONFIG, running=False).campaigns[0]
+
+
+def secret_of(campaign):
+    return [word for word in words_of(next(campaign.dye.plant(1))[1].text) if word in wordlist()]
+
+
+async def test_racing_workers_never_pass_the_budget(source, ledger, campaign):
+    budget = Budget(requests_per_day=25, tokens_per_day=10**12)
+    async with Ledger.open(source) as second, Ledger.open(source) as third:
+        attempts = [one.write(reserve, campaign, budget=budget) for one in [second, third] * 30]
+        results = await asyncio.gather(*attempts, return_exceptions=True)
+    assert Counter(type(result).__name__ for result in results) == {
+        "Reservation": 25,
+        "Skipped": 35,
+    }
+    assert await ledger.read(requests.spent_today, "acme") == (25, 250)
+
+
+async def test_tokens_stay_charged_until_settled_and_renew_each_day(ledger, campaign, skip_ahead):
+    spend = partial(ledger.write, reserve, campaign, tokens=60, budget=Budget(tokens_per_day=100))
+    first = await spend()
+    with pytest.raises(Skipped, match="budget"):
+        await spend()
+    await ledger.write(
+        requests.settle, first, 40, requests.Receipt(200, "id", "m", None, None, "h")
+    )
+    await spend()
+    assert await ledger.read(requests.spent_today, "acme") == (2, 100)
+    skip_ahead(86_400)
+    await spend()
+    assert await ledger.read(requests.spent_today, "acme") == (1, 60)
+
+
+async def test_a_pause_stops_claims_and_requests(ledger, campaign):
+    await ledger.write(campaigns.set_paused, True)
+    for operation in (claim, reserve):
+        with pytest.raises(Skipped, match="paused"):
+            await ledger.write(operation, campaign)
+
+
+async def test_a_conversation_is_forked_once_and_the_target_is_not_passed(ledger, campaign):
+    await ledger.write(plant, campaign, "one")
+    with pytest.raises(Skipped, match="already_forked"):
+        await ledger.write(claim, campaign, "one")
+    await ledger.write(plant, campaign, "two")
+    with pytest.raises(Skipped, match="target_reached"):
+        await ledger.write(claim, campaign, "three")
+    assert await ledger.read(plants.models, campaign.id) == ["m"]
+
+
+async def test_a_plant_that_never_left_frees_its_conversation(ledger, campaign):
+    number = await ledger.write(claim, campaign, "one")
+    await ledger.write(plants.finish, campaign.id, number, "stopped")
+    assert await ledger.write(claim, campaign, "one") == number
+
+
+async def test_the_gap_holds_back_the_next_plant(ledger, campaign):
+    await ledger.write(claim, campaign, gap=600)
+    with pytest.raises(Skipped, match="not_due"):
+        await ledger.write(claim, campaign)
+    assert await ledger.read(campaigns.due) == [(campaign.id, 0, False, False)]
+
+
+async def test_a_dead_workers_claims_lapse(ledger, campaign, skip_ahead):
+    assert [await ledger.write(claim, campaign, name) for name in "abc"] == [1, 2, None]
+    take = partial(ledger.write, rounds.claim, campaign.id, "manual", 100)
+    assert await take("dead") == (1, "manual", False)
+    assert await take("next") is None
+    skip_ahead(leases.LEASE_SECONDS + 1)
+    assert await ledger.write(claim, campaign, "c") == 3
+    assert await take("next") == (1, "manual", True)
+    assert not await ledger.write(leases.renew, "rounds", campaign.id, 1, "dead")
+    assert await ledger.write(leases.renew, "rounds", campaign.id, 1, "next")
+
+
+async def test_a_round_that_was_put_off_waits_unless_a_person_asks(ledger, campaign):
+    await ledger.write(rounds.claim, campaign.id, "manual", 100, "w")
+    await ledger.write(rounds.put_off, campaign.id, 1, "budget", 60)
+    assert await ledger.write(rounds.claim, campaign.id, "scheduled", 100, "w") is None
+    assert (await ledger.write(rounds.claim, campaign.id, "manual", 100, "w")).resumed
+
+
+async def test_the_thirtieth_scheduled_round_pools_a_faint_dye(ledger, campaign):
+    secret = secret_of(campaign)
+    for _ in range(2):
+        await ledger.write(plant, campaign)
+    await ledger.write(run_round, campaign, " ".join(wordlist()[:500]), "manual")
+    for number in range(29):
+        standing = await ledger.write(run_round, campaign, secret[number % 8])
+    assert (standing.verdict, standing.looks) == ("not_detected", 30)
+    standing = await ledger.write(run_round, campaign, secret[0])
+    assert (standing.verdict, standing.looks) == ("detected", 32)
+    _, pooled = (await ledger.read(looks.scored, campaign.id))[-1]
+    assert pooled.clean == 30 * 20
+
+
+async def test_recall_before_any_plant_is_confounded(ledger, campaign):
+    standing = await ledger.write(run_round, campaign, " ".join(secret_of(campaign)))
+    assert standing.verdict == "confounded"
+
+
+async def test_a_key_that_once_planted_is_no_unrelated_account(ledger, campaign):
+    await ledger.write(plant, campaign)
+    standing = await ledger.write(run_round, campaign, " ".join(secret_of(campaign)), key="company")
+    assert standing.verdict == "retained"
+
+
+async def test_a_vendors_text_stays_text(ledger, campaign):
+    await ledger.write(run_round, campaign, "'; DROP TABLE probes; -- %s ? \0 \ud800")
+    rows = await ledger.read(probes.of_look, campaign.id, 1)
+    assert rows[0].answer == "'; DROP TABLE probes; -- %s ? \ufffd ?"
+    assert await ledger.read(probes.progress) == (25, 25)
+    assert await ledger.read(probes.last_item_asked, campaign.id) == 0
+
+
+async def test_endless_fingerprints_make_a_bounded_table(ledger):
+    tally = Counter({("acme", "unenrolled_keys", f"key{n}"): 1 for n in range(200)})
+    for _ in range(2):
+        await ledger.write(tallies.add, tally)
+    counts = (await ledger.read(tallies.of_vendor, "acme"))["unenrolled_keys"]
+    assert (len(counts), sum(counts.values())) == (tallies.MAX_NAMES + 1, 400)
+
+
+async def test_an_altered_plan_or_another_key_does_not_open(ledger, campaign):
+    (stored,) = await ledger.read(campaigns.stored)
+    assert Campaign.open(stored, KEYS) == campaign
+    altered = json.dumps(json.loads(stored.plan) | {"alpha": 0.5})
+    with pytest.raises(ConfigError):
+        Campaign.open(stored._replace(plan=altered), KEYS)
+    with pytest.raises(ConfigError):
+        Campaign.open(stored, Keys(b"x" * 32, KEYS.signing_key))
+
+
+async def test_a_newer_ledger_is_refused(source, ledger):
+    await ledger.write(lambda db: db.insert("migrations", number=999))
+    with pytest.raises(LedgerError, match="Upgrade"):
+        async with Ledger.open(source):
+            pass
