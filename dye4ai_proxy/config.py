@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 import tomllib
 from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
@@ -24,6 +25,8 @@ from dye4ai_proxy.errors import ConfigError
 
 MAX_TOML_BYTES = 4 * 2**20
 TEN_YEARS = 10 * 365 * 86400
+
+_LOOPBACK = ip_network("127.0.0.0/8"), ip_network("::1")
 
 type DialectName = Literal[
     "openai-chat",
@@ -110,6 +113,12 @@ type OneOrMore[T] = Annotated[
 ]
 
 
+type Command = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value),
+]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -118,7 +127,11 @@ class ProxySettings(Section):
     listen: Listen = Address("127.0.0.1", 8787)
     base_url_listen: Listen = Address("127.0.0.1", 8788)
     admin_listen: Listen = Address("127.0.0.1", 8789)
+    transparent_listen: Listen | None = None
     allow: OneOrMore[Network] = ()
+    upstream: Url | None = None
+    upstream_login_env: Variable | None = None
+    upstream_ca_file: Path | None = None
     silence_seconds: Annotated[int, Field(ge=1, le=86400, strict=True)] = 3600
 
     @model_validator(mode="after")
@@ -130,8 +143,18 @@ class ProxySettings(Section):
                 )
         return self
 
-    def admits(self, client: str) -> bool:
-        return ip_address(client).is_loopback or within(client, self.allow)
+    @model_validator(mode="after")
+    def _a_usable_parent(self) -> Self:
+        if self.upstream and self.transparent_listen:
+            raise ValueError("transparent_listen cannot be used with upstream")
+        ours = [(host, self.listen.port) for host in ("localhost", "127.0.0.1", self.listen.host)]
+        if self.upstream and self.upstream[1:] in ours:
+            raise ValueError("upstream names this proxy itself, not the company's")
+        return self
+
+    def admits(self, client: str, reached_at: str) -> bool:
+        """Whoever reached a loopback address is on this machine."""
+        return within(reached_at, _LOOPBACK) or within(client, _LOOPBACK + self.allow)
 
 
 class DyeSettings(Section):
@@ -139,6 +162,9 @@ class DyeSettings(Section):
     gap_seconds: Seconds = 600
     max_history_tokens: Count = 20_000
     probe_every_seconds: Annotated[Seconds, Field(gt=0)] = 604_800
+    forks: Annotated[bool, Field(strict=True)] = True
+    exclude_clients: OneOrMore[Network] = ()
+    exclude_text: OneOrMore[re.Pattern[str]] = ()
 
 
 class Budget(Section):
@@ -151,8 +177,33 @@ class Vendor(Section):
     dialect: DialectName
     path: UrlPath | None = None
     api_key_env: OneOrMore[Variable] = ()
+    key_header: HeaderName | None = None
+    token_command: Command = ()
+    aws_secret_env: Variable | None = None
+    aws_region: str | None = None
     probe_key_env: Variable | None = None
+    probe_token_command: Command = ()
+    probe_aws_secret_env: Variable | None = None
+    probe_url: Url | None = None
+    probe_path: UrlPath | None = None
+    probe_model: str | None = None
     ca_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _whole_accounts(self) -> Self:
+        for name in ("probe_url", "probe_path", "probe_model", "probe_aws_secret_env"):
+            if getattr(self, name) and not (self.probe_key_env or self.probe_token_command):
+                raise ValueError(f"{name} needs probe_key_env, the key of that unrelated account")
+        if self.aws_secret_env and len(self.api_key_env) != 1:
+            raise ValueError("aws_secret_env needs one api_key_env, for the access key id")
+        signed = (self.aws_secret_env, self.url), (self.probe_aws_secret_env, self.probe_url)
+        if any(secret and not self.region_at(url or self.url) for secret, url in signed):
+            raise ValueError("signing needs aws_region, as the url names no region")
+        return self
+
+    def region_at(self, origin: Origin) -> str | None:
+        named = re.search(r"bedrock-runtime(?:-fips)?\.([\w-]+)\.", origin.host)
+        return named[1] if named else self.aws_region
 
 
 class Config(Section):

@@ -44,6 +44,12 @@ class Response:
 class Exchange:
     request: Request
     response: Response
+    answer_id: str | None = None
+    """The id by which a later request may continue it, where the vendor keeps the history."""
+
+    @property
+    def size(self) -> int:
+        return len(self.request.body) + len(self.response.body)
 
 
 class Turn(NamedTuple):
@@ -59,6 +65,7 @@ class Skip(StrEnum):
     KEY_NOT_ENROLLED = "key_not_enrolled"
     UNKNOWN_ENDPOINT = "unknown_endpoint"
     WEBSOCKET = "websocket"
+    FORKS_FORBIDDEN = "forks_forbidden"
     EXCLUDED_CLIENT = "excluded_client"
     CA_NOT_TRUSTED = "ca_not_trusted"
     TAP_FULL = "tap_full"

@@ -8,6 +8,7 @@ from dye4ai_proxy.admin import admin_app
 from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.scheduler import Scheduler
 from dye4ai_proxy.config import Config
+from dye4ai_proxy.gateway.base_url import base_url_listener
 from dye4ai_proxy.gateway.tap import Tap
 from dye4ai_proxy.home import Home
 from dye4ai_proxy.listening import serve_app
@@ -29,6 +30,7 @@ async def daemon(home: Home, proxy: Proxy | None) -> AsyncIterator[None]:
         await auditor.campaigns()
         if proxy:
             await stack.enter_async_context(proxy(home, auditor.config, tap))
+            await stack.enter_async_context(base_url_listener(auditor.config, auditor.network, tap))
         await stack.enter_async_context(scheduler.running(tap.sweep, tap.save_counts))
         admin = await stack.enter_async_context(
             serve_app(admin_app(), settings.admin_listen, "proxy.admin_listen")

@@ -4,6 +4,7 @@ import fcntl
 import os
 import secrets
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ FIRST_CONFIG = """\
 # requests_per_day = 2000
 # tokens_per_day = 500000
 
-# Only listed vendors are decrypted. For example:
+# Only listed vendors are decrypted. `dye4ai vendor add` lists a known one. Or, by hand:
 #
 # [vendors.acme]
 # url = "https://api.example.com"
@@ -118,6 +119,19 @@ class Home:
 
     def config(self) -> Config:
         return Config.parse(read_toml(self.require(self.config_file)), self.config_file)
+
+    def extend_config(self, section: str) -> None:
+        """Append to config.toml, if the whole is then valid. Its comments stay as they are."""
+        try:
+            settings = tomllib.loads(f"{self.config_file.read_text('utf-8-sig')}\n{section}")
+        except tomllib.TOMLDecodeError:
+            raise ConfigError(
+                f"{self.config_file} writes its vendors inline, so none can be appended.",
+                mend=f"Add this by hand: {section.strip()!r}",
+            ) from None
+        Config.parse(settings, self.config_file)
+        with self.config_file.open("a", encoding="utf-8") as file:
+            file.write(f"\n{section}")
 
     def keys(self) -> Keys:
         self.require(self.signing_key_file)

@@ -19,6 +19,11 @@ def vendor():
         yield vendor
 
 
+@pytest.fixture(params=["proxy", "base_url"])
+def listener(request):
+    return request.param
+
+
 @pytest.fixture
 def site(tmp_path, vendor):
     site = Site(tmp_path, vendor)

@@ -10,7 +10,9 @@ import pytest
 from dye4ai_proxy.cli import main
 from dye4ai_proxy.config import Config, Section, read_toml
 from dye4ai_proxy.conversation import Skip
-from dye4ai_proxy.home import FIRST_CONFIG
+from dye4ai_proxy.gateway.ca import Authority
+from dye4ai_proxy.home import FIRST_CONFIG, Home
+from dye4ai_proxy.presets import PRESETS
 from support.vendor import COMPANY_KEY
 
 VENDOR = '[vendors.acme]\nurl = "https://acme.test"\ndialect = "openai-chat"\n'
@@ -47,6 +49,12 @@ def error_of(result):
         (VENDOR.replace("acme]", '"a/b"]'), "letters, digits"),
         (VENDOR + f'api_key_env = "{COMPANY_KEY}"', "not the key itself"),
         (VENDOR + f'api_key = "{COMPANY_KEY}"', "Did you mean api_key_env?"),
+        ('[dye]\nexclude_text = ["(open"]', "dye.exclude_text: should be a valid regular"),
+        ('[dye]\nexclude_clients = "the lab"', "should be an address or a network"),
+        ('[proxy]\nupstream = "http://localhost:8787"', "upstream names this proxy itself"),
+        ('[proxy]\nupstream = "http://me:pw@corp:3128"', "with no path or login"),
+        (VENDOR + 'probe_url = "https://other.test"', "probe_url needs probe_key_env"),
+        (VENDOR + 'api_key_env = "ID"\naws_secret_env = "SECRET"', "signing needs aws_region"),
         ("[dye]\nidle_seconds = ", "is not valid TOML"),
     ],
 )
@@ -82,7 +90,9 @@ def test_a_missing_key_variable_is_named(site, command, variable):
     assert f"{variable}, which vendors.acme." in error_of(site.attempt(*command))
 
 
-@pytest.mark.parametrize("setting", ["listen", "admin_listen"])
+@pytest.mark.parametrize(
+    "setting", ["listen", "base_url_listen", "admin_listen", "transparent_listen"]
+)
 def test_a_taken_port_is_named(site, setting):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
@@ -106,6 +116,10 @@ def test_a_taken_port_is_named(site, setting):
         ((*START, "--encoding", "hex"), "Add --style paper"),
         ((*START, "--style", "paper", "--baseline"), "Add --own-hints"),
         ((*START, "--model", " "), "--model is empty"),
+        (("vendor", "add", "opnai"), "No preset is called 'opnai'"),
+        (("vendor", "add", "azure"), "--resource RESOURCE"),
+        (("vendor", "add", "openai", "--name", "acme"), "acme is already listed"),
+        (("vendor", "add", "bedrock", "--region", "a/b"), "vendors.bedrock.url"),
         (("sim", "serve", "--listen", "here"), "--listen should be"),
         (("sim", "serve", "--replay", "nowhere.jsonl"), "Cannot use nowhere.jsonl"),
         (("sim", "serve", "--replay", __file__), "line 1 is not a dialogue"),
@@ -151,6 +165,29 @@ def test_a_vendor_that_the_ca_cannot_vouch_for_is_explained(site):
     assert "dye4ai init --new-ca" in error_of(site.attempt("serve"))
     site.run("init", "--new-ca")
     site.serve()
+
+
+def test_every_preset_is_added_in_one_line_under_the_first_ca(site):
+    with (site.home / "config.toml").open("a") as file:
+        file.write("# A comment of mine")
+    blanks = "--resource", "corp", "--region", "eu-west-1", "--project", "corp-1"
+    for name in PRESETS:
+        result = site.attempt("vendor", "add", name, *blanks)
+        assert (result.exit_code, result.stderr) == (0, "")
+    home = Home(site.home)
+    assert "# A comment of mine\n" in home.config_file.read_text()
+    assert list(home.config().vendors) == ["acme", *PRESETS]
+    assert "/projects/corp-1/" in home.config().vendor("vertex").path
+    assert not Authority.load(home).covers("s3.eu-west-1.amazonaws.com")
+
+
+def test_init_lists_a_preset(site, tmp_path):
+    site.env["DYE4AI_HOME"] = str(tmp_path / "new")
+    for _ in range(2):
+        site.run("init", "--vendor", "anthropic")
+    assert (
+        str(Home(tmp_path / "new").config().vendor("anthropic").url) == "https://api.anthropic.com"
+    )
 
 
 def test_help_loads_no_heavy_library():

@@ -3,22 +3,29 @@
 import asyncio
 import gzip
 import json
+import socket
 import sqlite3
 import ssl
+import subprocess
 import sys
 import threading
 import time
 import zlib
+from contextlib import suppress
 
+import aiohttp
 import brotli
 import httpx2 as httpx
+import hypercorn.asyncio
 import pytest
 from aiohttp import web
 
 from dye4ai_proxy.dialects.codings import zstd
+from dye4ai_proxy.listening import free_addresses
+from dye4ai_simulator.vendor.wire.bedrock_converse import frame
 from support import eventually
 from support.site import question
-from support.vendor import ORDINARY_ANSWER, PRIVATE, MockVendor
+from support.vendor import COMPANY_KEY, ORDINARY_ANSWER, PERSONAL_KEY, PRIVATE, MockVendor
 
 CHAT = "/v1/chat/completions"
 TEXT = "né 雪 🦊 \u2028 \u0085 end"
@@ -58,11 +65,6 @@ def streams(vendor, *steps, status=200, headers=None):
 def raw(http, method="POST", path=CHAT, **options):
     with http.stream(method, path, **options) as response:
         return response, b"".join(response.iter_raw())
-
-
-@pytest.fixture(params=["proxy"])
-def listener(request):
-    return request.param
 
 
 @pytest.fixture
@@ -251,3 +253,245 @@ def test_a_client_that_does_not_trust_us_is_counted(site, vendor):
     with httpx.Client(proxy=f"http://{site.proxy}") as http, pytest.raises(httpx.ConnectError):
         http.get(vendor.url)
     eventually(lambda: site.traffic()["unfollowed"] == {"ca_not_trusted": 1})
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "pieces"),
+    [
+        ("/api/chat", "application/x-ndjson", [b'{"done": false}\n', b'{"done": true}\n']),
+        (
+            "/model/m/converse-stream",
+            "application/vnd.amazon.eventstream",
+            [frame("messageStart", {}), frame("messageStop", {"stopReason": "end_turn"})],
+        ),
+    ],
+)
+def test_other_framings_are_not_buffered_either(http, vendor, path, kind, pieces):
+    arrived = threading.Event()
+
+    async def wait(_):
+        assert await asyncio.to_thread(arrived.wait, 10)
+
+    streams(vendor, pieces[0], wait, pieces[1], headers={"content-type": kind})
+    with http.stream("POST", path, json=question()) as response:
+        assert [arrived.set() or piece for piece in response.iter_raw()] == pieces
+
+
+def test_headers_and_the_url_pass_as_they_are(http, vendor):
+    async def answer(request, record):
+        fields = [("set-cookie", "a=1"), ("set-cookie", "b=2"), ("location", "/elsewhere")]
+        return web.Response(status=307, headers=fields, body=b"moved")
+
+    vendor.override = answer
+    target = "/model/arn%3Aaws%2Fm%3A0/converse?b=%2f&a=1+2"
+    for name in ("accept", "accept-encoding", "user-agent"):
+        del http.headers[name]
+    for _ in range(2):
+        http.cookies.clear()
+        response = http.post(
+            target, content=b"{}", headers=[("x-amz-date", "1"), ("x-amz-date", "2")]
+        )
+    assert (response.status_code, response.content) == (307, b"moved")
+    assert response.headers.get_list("set-cookie") == ["a=1", "b=2"]
+    got = vendor.received[-1]
+    names = {name.lower() for name in got.headers} - {"connection"}
+    assert names == {"host", "authorization", "x-amz-date", "content-length"}
+    assert (got.target, got.headers.getall("x-amz-date")) == (target, ["1", "2"])
+    assert got.headers["host"] == f"localhost:{vendor.port}"
+
+
+def test_long_thinking_outlasts_the_time_out_on_pings_and_nothing_is_planted(
+    site, vendor, listener
+):
+    async def think(_):
+        await asyncio.sleep(1)
+        assert not vendor.ours
+
+    site.configure(proxy={"silence_seconds": 3})
+    site.start()
+    site.serve()
+    pings = [step for _ in range(4) for step in (b": ping\n\n", think)]
+    streams(vendor, *pings, think, STREAM)
+    with site.http(listener) as http:
+        assert raw(http, json=question())[1] == b": ping\n\n" * 4 + STREAM
+        site.await_planted(1)
+        streams(vendor, b": ping\n\n", lambda _: asyncio.sleep(20), STREAM)
+        with pytest.raises((httpx.RemoteProtocolError, httpx.ReadError)):
+            raw(http, json=question())
+
+
+def test_odd_chunks_are_read_and_a_plant_with_no_usage_is_still_charged(http, site, vendor):
+    odd = [
+        b'data: {"choices": [], "model": ""}\n\n',
+        event(TEXT),
+        b'data: {"choices": [{"index": 0, "finish_reason": "stop"}]}\n\n',
+        b'data: {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 4}}\n\n',
+        b"data: [DONE]\n\n",
+    ]
+
+    async def answer(request, record):
+        return web.Response(body=STREAM if record.is_ours else b"".join(odd))
+
+    vendor.override = answer
+    http.post(CHAT, json=question())
+    site.await_planted(1)
+    assert vendor.ours[0].json["messages"][1]["content"] == TEXT
+    assert 50 < site.traffic()["spent_today"]["tokens"] < 250
+
+
+@pytest.mark.parametrize(("count", "http2"), [(20, True), (150, False)])
+async def test_many_slow_streams_run_at_once(site, vendor, listener, count, http2):
+    async def wait_for_all(_):
+        async with asyncio.timeout(20):
+            while len(vendor.received) < count:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+
+    await asyncio.to_thread(site.serve)
+    streams(vendor, STREAM[:9], wait_for_all, STREAM[9:])
+    url, options = site.route(listener)
+    limits = httpx.Limits(max_connections=None)
+    async with httpx.AsyncClient(http2=http2, limits=limits, timeout=30, **options) as http:
+        replies = await asyncio.gather(*(http.post(url + CHAT, json={}) for _ in range(count)))
+    assert {reply.content for reply in replies} == {STREAM}
+
+
+async def test_a_vendor_that_allows_two_streams_only_queues_the_rest(site, vendor, listener):
+    async def app(scope, receive, send):
+        if scope["type"] == "http":
+            versions.add(scope["http_version"])
+            await send({"type": "http.response.start", "status": 200})
+            await asyncio.sleep(0.1)
+            await send({"type": "http.response.body", "body": STREAM})
+
+    (address,), versions, stop = free_addresses(1), set(), asyncio.Event()
+    leaf = site.home / "h2.pem"
+    vendor.authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(leaf)
+    config = hypercorn.Config.from_mapping(
+        bind=str(address), certfile=leaf, keyfile=leaf, h2_max_concurrent_streams=2
+    )
+    server = asyncio.create_task(hypercorn.asyncio.serve(app, config, shutdown_trigger=stop.wait))
+    vendor.url = f"https://localhost:{address.port}"
+    site.configure(acme={"url": vendor.url})
+    await asyncio.to_thread(site.serve)
+    url, options = site.route(listener)
+    async with httpx.AsyncClient(http2=True, timeout=30, **options) as http:
+        await http.get(url)
+        replies = await asyncio.gather(*(http.post(url + CHAT, json={}) for _ in range(10)))
+    await asyncio.to_thread(site.stop)
+    stop.set()
+    await server
+    assert {reply.content for reply in replies} == {STREAM}
+    assert versions == {"2" if listener == "proxy" else "1.1"}
+
+
+def resident_megabytes(process):
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.pid)])) / 1024
+
+
+async def test_a_websocket_is_relayed_counted_and_not_kept(site, vendor, listener):
+    async def echo(request, record):
+        socket = web.WebSocketResponse(protocols=["v2"], compress=False)
+        await socket.prepare(request)
+        async for message in socket:
+            if message.data == "bye":
+                await socket.close(code=4001)
+            else:
+                send = socket.send_str if isinstance(message.data, str) else socket.send_bytes
+                await send(message.data)
+        return socket
+
+    vendor.override = echo
+    await asyncio.to_thread(site.serve)
+    url, options = site.route(listener)
+    way = {"proxy": options.get("proxy"), "ssl": options.get("verify", True)}
+    async with (
+        aiohttp.ClientSession(headers={"authorization": f"Bearer {COMPANY_KEY}"}) as session,
+        session.ws_connect(f"{url}/v1/responses", protocols=["v1", "v2"], **way) as socket,
+    ):
+        await socket.send_str(TEXT)
+        assert (await socket.receive_str(), socket.protocol) == (TEXT, "v2")
+        before, block = resident_megabytes(site.process), bytes(2**18)
+        for _ in range(200):
+            await socket.send_bytes(block)
+            assert await socket.receive_bytes() == block
+        assert resident_megabytes(site.process) - before < 40
+        await socket.send_str("bye")
+        assert (await socket.receive()).data == 4001
+    assert vendor.received[0].key == COMPANY_KEY
+    await asyncio.to_thread(eventually, lambda: site.traffic()["unfollowed"] == {"websocket": 1})
+
+
+def test_memory_levels_off_under_more_conversations_than_the_tap_holds(site, vendor, listener):
+    async def forget(request, record):
+        vendor.received.clear()
+        return web.Response(body=STREAM)
+
+    vendor.override = forget
+    site.configure(dye={"idle_seconds": 600})
+    site.start()
+    site.serve()
+    sizes = []
+    with site.http(listener) as http:
+        for _ in range(2):
+            for _ in range(250):
+                http.post(CHAT, json=question(padding="x" * 400_000)).raise_for_status()
+            sizes.append(resident_megabytes(site.process))
+    assert sizes[1] - sizes[0] < 40
+    eventually(lambda: site.traffic()["unfollowed"].get("tap_full", 0) > 300)
+
+
+def test_a_client_that_expects_100_gets_one_and_the_vendor_is_not_asked(site, vendor, listener):
+    site.serve()
+    waiting = ["-H", "Expect: 100-continue", "--expect100-timeout", "60", "--max-time", "20", "-i"]
+    shown = site.curl(listener, CHAT, question(), *waiting)
+    assert shown.count(" 100 Continue") == 1
+    assert "Here is what I think" in shown
+    assert "expect" not in vendor.received[0].headers
+
+
+def test_a_dropped_request_is_never_resent_and_no_key_is_logged(site, vendor, listener):
+    async def fail(request, record):
+        if record.json["model"] == "drop":
+            request.transport.abort()
+        await asyncio.sleep(4 * (record.json["model"] == "hang"))
+        return web.json_response({"error": f"Bad key {PERSONAL_KEY}"}, status=400)
+
+    vendor.override = fail
+    site.configure(proxy={"silence_seconds": 1})
+    site.start()
+    site.serve()
+    headers = dict.fromkeys(("x-api-key", "api-key", "x-goog-api-key"), PERSONAL_KEY)
+    statuses = []
+    with site.http(listener, PERSONAL_KEY) as http:
+        for model in ("refuse", "drop", "hang"):
+            with suppress(httpx.TransportError):
+                target = f"{CHAT}?key={PERSONAL_KEY}"
+                statuses += [http.post(target, json={"model": model}, headers=headers).status_code]
+    with socket.create_connection(getattr(site, listener)) as broken:
+        broken.sendall(f"GET /?key={PERSONAL_KEY} HTTP/9\r\nx y: {PERSONAL_KEY}\r\n\r\n".encode())
+        broken.recv(1000)
+    site.stop()
+    assert statuses[:2] == [400, 502]
+    assert len(vendor.received) == 3
+    assert PERSONAL_KEY.encode() not in site.everything_written()
+
+
+def test_a_cache_that_answers_probes_with_a_plants_reply_is_confounded(http, site, vendor):
+    http.post(CHAT, json=question())
+    site.await_planted(1)
+    streams_reply = event(vendor.plants[0].turns[-2].text) + END
+
+    async def cache(request, record):
+        return web.Response(body=streams_reply, headers={"x-litellm-cache-key": "k"})
+
+    vendor.override = cache
+    assert site.probe()["verdict"] == "confounded"
+
+
+def test_the_base_url_names_its_vendors_and_reaches_no_other_host(site, vendor):
+    site.serve()
+    for path in ("/v1/chat/completions", "/acme@127.0.0.1:1/", "/acme.test/", "/"):
+        response = httpx.post(f"http://{site.base_url}{path}", trust_env=False)
+        assert response.status_code == 404
+        assert "Listed: acme" in response.json()["error"]["message"]
+    assert not vendor.received

@@ -86,6 +86,8 @@ class Auditor:
         except Skipped as stop:
             if stop.reason in (Skip.NOT_DUE, Skip.TARGET_REACHED, Skip.PAUSED):
                 return
+            if stop.reason is Skip.NO_TOKEN:
+                log.warning("%s: %s", campaign.id, _HALTS[stop.reason])
             wait = RETRY_SECONDS
             if stop.reason is Skip.PLANT_FAILED:
                 wait = 2.0 ** min(self._failures[campaign.id], 12)
@@ -151,12 +153,12 @@ class Auditor:
 
     async def _models(self, campaign: Campaign, account: Account, round_number: int) -> list[str]:
         """Return the plan's model, or the newest that match its pattern. No score steers this."""
-        plan = campaign.plan
-        if not plan.is_pattern:
-            return [plan.model]
+        wanted = account.model or campaign.plan.model
+        if "*" not in wanted and "?" not in wanted:
+            return [wanted]
         listed = await self.client.models(account, Errand(campaign.id, "models", round_number))
         used = await self.ledger.read(plants.models, campaign.id)
-        matches = (name for name in listed + used if fnmatchcase(name, plan.model))
+        matches = (name for name in listed + used if fnmatchcase(name, wanted))
         return list(dict.fromkeys(matches))[:MODELS_IN_A_ROUND]
 
 

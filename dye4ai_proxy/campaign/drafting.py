@@ -45,6 +45,11 @@ def draft(wishes: Wishes, config: Config, keys: Keys, accounts: Accounts, serial
             "--model is empty, or holds a space or a non-ASCII character.",
             mend="Give the model's name as the vendor's API takes it, or a pattern with *.",
         )
+    if wishes.mode == "append" and not (config.dye.forks and accounts.enrolled):
+        cause = "no api_key_env enrols a key" if config.dye.forks else "dye.forks is false"
+        raise InputError(
+            f"No conversation could be forked, as {cause}.", mend="Add --mode standalone."
+        )
     vendor = config.vendor(wishes.vendor)
     campaign_id = wishes.id or f"{wishes.vendor}-{token_hex(4)}"
     started_at = datetime.now(UTC).isoformat(timespec="seconds")

@@ -39,10 +39,6 @@ class Plan(BaseModel):
     alpha: float
     recipe: AnyRecipe
 
-    @property
-    def is_pattern(self) -> bool:
-        return "*" in self.model or "?" in self.model
-
 
 @dataclass(frozen=True)
 class Campaign:

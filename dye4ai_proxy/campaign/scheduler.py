@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -19,6 +20,7 @@ from dye4ai_proxy.vendor.accounts import Account
 
 TICK_SECONDS = 0.5
 GRACE_SECONDS = 3.0
+REPEAT_FAULT_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class Scheduler:
         self._appending: dict[str, list[Campaign]] = {}
         self._marks: list[str] = []
         self._chores: dict[Hashable, asyncio.Task[None]] = {}
-        self._faults: dict[Hashable, str] = {}
+        self._faults: dict[str, float] = {}
 
     @asynccontextmanager
     async def running(self, *also: Chore) -> AsyncIterator[None]:
@@ -52,18 +54,20 @@ class Scheduler:
             clock.shutdown(wait=False)
             await self._wind_down()
             for chore in also:
-                await self._guarded(chore, chore)
+                await self._guarded(chore)
 
     def spawn(self, name: Hashable, chore: Chore) -> None:
         """Run `chore` in the background, unless the last of that name still runs."""
         if name not in self._chores:
-            task = self._chores[name] = asyncio.create_task(self._guarded(name, chore))
+            task = self._chores[name] = asyncio.create_task(self._guarded(chore))
             task.add_done_callback(lambda _: self._chores.pop(name))
 
     def why_not(self, vendor: str) -> Skip | None:
         """Say why no conversation with `vendor` is wanted now, or None if one is."""
         if self._paused:
             return Skip.PAUSED
+        if not self._auditor.config.dye.forks:
+            return Skip.FORKS_FORBIDDEN
         if vendor not in self._appending:
             return Skip.NO_CAMPAIGN
         return None if self._appending[vendor] else Skip.TARGET_REACHED
@@ -105,15 +109,15 @@ class Scheduler:
             # After a fault this is empty: with no ledger, nothing is planted.
             self._appending = appending
 
-    async def _guarded(self, name: Hashable, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _guarded(self, chore: Chore) -> None:
         try:
             await chore()
-            self._faults.pop(name, None)
         except Exception as error:  # noqa: BLE001  (No fault here may reach the traffic.)
             # A fault that lasts would otherwise be logged on every tick.
-            if self._faults.get(name) != (fault := describe(error)):
+            fault, now = describe(error), time.monotonic()
+            if now >= self._faults.get(fault, now):
+                self._faults[fault] = now + REPEAT_FAULT_SECONDS
                 log.error("Background work failed: %s", fault)
-            self._faults[name] = fault
 
     async def _wind_down(self) -> None:
         self._appending = {}

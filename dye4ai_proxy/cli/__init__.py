@@ -4,7 +4,7 @@ from typing import Any, override
 
 import click
 
-from dye4ai_proxy.cli import audit, campaign, home, sim
+from dye4ai_proxy.cli import audit, campaign, home, inspect, sim, vendor
 from dye4ai_proxy.errors import Dye4AIError
 
 
@@ -29,7 +29,9 @@ class _Explaining(click.Group):
     commands=[
         home.init,
         home.serve,
+        vendor.vendor,
         campaign.campaign,
+        inspect.inspect,
         audit.probe,
         audit.status,
         audit.pause,

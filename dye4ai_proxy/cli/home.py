@@ -1,30 +1,40 @@
 """Commands that make a home and serve it."""
 
+import sys
+
 import click
 
 from dye4ai_proxy.cli.options import asynchronous
+from dye4ai_proxy.cli.vendor import add_preset, warn_of_uncovered_vendors
 
 
 @click.command()
 @click.option("--new-ca", is_flag=True, help="Replace the CA, so that it covers new vendors.")
+@click.option("--vendor", "presets", multiple=True, help="A preset to list. Repeatable.")
 @asynchronous
-async def init(new_ca: bool) -> None:
+async def init(new_ca: bool, presets: tuple[str, ...]) -> None:
     """Make the home: settings, keys, ledger and CA. What is already there is kept."""
     from dye4ai_proxy.gateway.ca import prepare_authority
     from dye4ai_proxy.home import Home
     from dye4ai_proxy.ledger import Ledger
+    from dye4ai_proxy.presets import PRESETS
 
     home = Home.locate()
     home.create()
+    if not (presets or home.config().vendors) and sys.stdin.isatty():
+        plain = ", ".join(name for name, preset in PRESETS.items() if not preset.blanks)
+        answer = click.prompt(f"Vendors to audit, if any ({plain})", default="", show_default=False)
+        presets = tuple(answer.replace(",", " ").split())
+    for preset in presets:
+        if preset not in home.config().vendors:
+            add_preset(home, preset, preset)
     config = home.config()
-    authority = prepare_authority(home, config, replace=new_ca)
+    prepare_authority(home, config, replace=new_ca)
     async with Ledger.open(home.ledger_file):
         click.echo(f"The home is {home.root}. Back up dye.key: verdicts depend on it.")
     click.echo(f"Clients of the proxy must trust {home.ca_file}.")
-    for name, vendor in config.vendors.items():
-        if vendor.url.scheme == "https" and not authority.covers(vendor.url.host):
-            click.echo(f"That CA does not cover {name}: run `dye4ai init --new-ca`.", err=True)
-    first = "" if config.vendors else f"list a vendor in {home.config_file}, then "
+    warn_of_uncovered_vendors(home)
+    first = "" if config.vendors else "run `dye4ai vendor add` or edit config.toml, then "
     click.echo(f"Next, {first}run `dye4ai serve`.")
 
 

@@ -3,8 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -24,6 +23,7 @@ from dye4ai_proxy.conversation import (
     Turn,
 )
 from dye4ai_proxy.dialects.codings import inflate
+from dye4ai_proxy.dialects.shapes import opening_of, pick, skim, well_formed, whole_characters
 
 _BLOB_FIELDS = re.compile(r"data|bytes|images|file_data|encrypted_\w+|\w*ignature|redacted\w+")
 _BLOB_TOKENS = 1500
@@ -36,6 +36,10 @@ class Opening(NamedTuple):
     text: str
     parent: str | None = None
     """The id of the answer that it continues, where the vendor holds the history."""
+
+
+class _Messages(msgspec.Struct):
+    messages: list[msgspec.Raw]
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +80,7 @@ class Dialect(ABC):
     """Found in the path of each request in this format."""
     default_path: ClassVar[str]
     key_header: ClassVar[str] = "authorization"
-    fresh_headers: ClassVar[Headers] = {}
+    fresh_headers: ClassVar[tuple[tuple[str, str], ...]] = ()
     fork_headers: ClassVar[tuple[str, ...]] = ()
     """The employee's headers that a fork keeps. They choose the account, version or features."""
     optional_fields: ClassVar[tuple[str, ...]] = ()
@@ -84,15 +88,19 @@ class Dialect(ABC):
 
     def opening(self, request: Request) -> Opening:
         """Read as little as will name the conversation: this runs while the employee waits."""
-        with _well_formed():
+        with well_formed():
             return self._opening(inflate(request))
+
+    def answer_id(self, response: Response) -> str | None:
+        """Return the id by which a later request may continue this answer, where one can."""
+        return None
 
     def requested_model(self, request: Request) -> str | None:
         try:
-            with _well_formed():
+            with well_formed():
                 return self._model(request.path, json.loads(inflate(request)))
         except Skipped:
-            return None
+            return self._model(request.path, {})
 
     def read(self, response: Response) -> Answer:
         """Return what a response says. It never raises: a bad one gives a flawed answer."""
@@ -100,7 +108,7 @@ class Dialect(ABC):
         try:
             if response.status != 200:
                 raise Skipped(Skip.ERROR)
-            with _well_formed():
+            with well_formed():
                 self._read(inflate(response), answer)
                 _check_types(answer)
         except Skipped as stop:
@@ -120,8 +128,10 @@ class Dialect(ABC):
         answer = self.read(exchanges[-1].response)
         if answer.flaw:
             raise Skipped(answer.flaw)
-        with _well_formed():
+        with well_formed():
             body = json.loads(inflate(request))
+            model = self._model(request.path, body) or answer.model or ""
+            self._refuse_model(model)
             query = [
                 (name, value)
                 for name, value in parse_qsl(request.target.partition("?")[2])
@@ -129,9 +139,9 @@ class Dialect(ABC):
             ]
             thread = Thread(
                 self,
-                self._model(request.path, body) or answer.model or "",
+                model,
                 self._plain_path(request.path) + (f"?{urlencode(query)}" if query else ""),
-                {**self.fresh_headers, **pick(request.headers, "user-agent", *self.fork_headers)},
+                dict(self.fresh_headers) | pick(request.headers, "user-agent", *self.fork_headers),
                 self._history(body, answer, exchanges[:-1]),
                 answer.tokens or 0,
             )
@@ -141,7 +151,7 @@ class Dialect(ABC):
     def fresh(self, path: str | None, model: str) -> Thread:
         """Return a conversation with no history."""
         target = (path or self.default_path).replace("{model}", quote(model, safe=""))
-        return Thread(self, model, target, self.fresh_headers, self._blank(model))
+        return Thread(self, model, target, dict(self.fresh_headers), self._blank(model))
 
     def unstored(self, thread: Thread) -> Thread:
         """Ask the vendor not to keep a conversation, where the format can."""
@@ -158,7 +168,7 @@ class Dialect(ABC):
 
     def read_models(self, response: Response) -> list[str]:
         """Return the listed models, newest first where the list says."""
-        with _well_formed():
+        with well_formed():
             return [
                 name for name in self._models(json.loads(inflate(response))) if type(name) is str
             ]
@@ -170,15 +180,18 @@ class Dialect(ABC):
         """Return the body of a plain, unstreamed request for the thread with `turns` appended."""
 
     @abstractmethod
-    def _opening(self, body: bytes) -> Opening: ...
-
-    @abstractmethod
     def _read(self, body: bytes, answer: Answer) -> None:
         """Fill in `answer`, which counts as cut until its end is seen. Raise on an error."""
 
     @abstractmethod
     def _history(self, body: Json, answer: Answer, earlier: Sequence[Exchange]) -> Json:
         """Build a fork's body from an allow-list, since formats keep gaining fields."""
+
+    def _opening(self, body: bytes) -> Opening:
+        return Opening(opening_of(skim(body, _Messages).messages))
+
+    def _refuse_model(self, model: str) -> None:  # noqa: B027
+        """Raise Skipped if the model's name alone brings tools or hidden content."""
 
     def _blank(self, model: str) -> Json:
         return {"model": model, "messages": []}
@@ -199,67 +212,6 @@ class Dialect(ABC):
 def estimate_tokens(text: str | bytes) -> int:
     size = len(text if isinstance(text, bytes) else text.encode(errors="replace"))
     return -(-size // _CHARACTERS_PER_TOKEN)
-
-
-def pick[T](source: Mapping[str, T], *names: str) -> dict[str, T]:
-    return {name: source[name] for name in names if source.get(name) is not None}
-
-
-def refuse(reason: Skip, *signs: object) -> None:
-    """Raise Skipped if any sign is present. An empty table, such as `{}`, switches a tool on."""
-    if any(sign or sign == {} for sign in signs):
-        raise Skipped(reason)
-
-
-def ending(reason: str | None, known: Mapping[str, Skip | None]) -> Skip | None:
-    return known.get(reason or "", Skip.UNKNOWN_ENDING)
-
-
-def text_of(content: object) -> str:
-    """Return the text of a message's content, whether that is a string or a list of parts."""
-    if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content if not part.get("thought"))
-    return content if isinstance(content, str) else ""
-
-
-def whole_characters(text: str) -> str:
-    """Join the surrogate pairs that a stream split between two events."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def opening_of(messages: Iterable[msgspec.Raw], content: str = "content") -> Opening:
-    """Name a conversation by its first run of user turns, and decode no message after them.
-
-    The system prompt is left out: some clients write the time into it.
-    """
-    texts: list[str] = []
-    for raw in messages:
-        message = json.loads(bytes(raw))
-        role = message.get("role", "user" if content in message else None)
-        if role == "user":
-            texts.append(text_of(message.get(content)))
-        elif texts and role not in ("system", "developer"):
-            break
-    return Opening("\0".join(texts))
-
-
-def skim[T](body: bytes, shape: type[T]) -> T:
-    """Decode the fields of `shape`, and step over the rest of a body without building it."""
-    try:
-        return msgspec.json.decode(body, type=shape)
-    except msgspec.DecodeError:
-        # Half a surrogate pair is valid to JavaScript clients and to vendors, but not to msgspec.
-        repaired = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
-        return msgspec.json.decode(repaired, type=shape)
-
-
-@contextmanager
-def _well_formed() -> Iterator[None]:
-    """Readers assume the documented shape. This is the one place where any other is caught."""
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Skipped(Skip.MALFORMED) from None
 
 
 def _check_types(answer: Answer) -> None:

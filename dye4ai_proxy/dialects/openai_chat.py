@@ -5,22 +5,18 @@ import re
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
-import msgspec
-
 from dye4ai_proxy.conversation import Answer, Exchange, Flag, Json, Skip, Turn
-from dye4ai_proxy.dialects.base import (
-    Dialect,
-    Opening,
-    Thread,
+from dye4ai_proxy.dialects.base import Dialect, Thread
+from dye4ai_proxy.dialects.framing import is_json, server_sent_events, whole_json
+from dye4ai_proxy.dialects.shapes import (
+    as_messages,
     ending,
-    opening_of,
     pick,
     refuse,
-    skim,
     text_of,
     whole_characters,
+    without,
 )
-from dye4ai_proxy.dialects.framing import is_json, server_sent_events
 
 _ENDINGS = {
     "stop": None,
@@ -46,10 +42,6 @@ _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d)")
 SEARCHING_MODEL = re.compile(r"-(re)?search(-|$)|:online$|(^|/)(sonar|compound)\b")
 
 
-class _Skimmed(msgspec.Struct):
-    messages: list[msgspec.Raw]
-
-
 class OpenAIChat(Dialect):
     name = "openai-chat"
     endpoint = re.compile(r"/chat/completions/?$")
@@ -57,8 +49,8 @@ class OpenAIChat(Dialect):
     fork_headers = ("openai-organization", "openai-project")
     optional_fields = ("max_tokens", "max_completion_tokens", "tool_choice")
 
-    def _opening(self, body: bytes) -> Opening:
-        return opening_of(skim(body, _Skimmed).messages)
+    def _refuse_model(self, model: str) -> None:
+        refuse(Skip.VENDOR_TOOLS, SEARCHING_MODEL.search(model))
 
     def _model(self, path: str, body: Json) -> str | None:
         deployment = re.search(r"/deployments/([^/]+)/", path)
@@ -98,8 +90,7 @@ class OpenAIChat(Dialect):
             Skip.VENDOR_TOOLS,
             *pick(body, *_TOOL_SWITCHES).values(),
             any(tool.get("type") not in ("function", "custom") for tool in body.get("tools") or ()),
-            SEARCHING_MODEL.search(body.get("model") or ""),
-            answer.flags,
+            Flag.TOOL in answer.flags,
         )
         messages = [_anonymous(message) for message in body["messages"]]
         refuse(Skip.UNKNOWN_CONTENT, any(message["role"] not in _ROLES for message in messages))
@@ -117,7 +108,7 @@ class OpenAIChat(Dialect):
         self, thread: Thread, turns: Sequence[Turn], cap: int, refused: Collection[str]
     ) -> Json:
         history = thread.body["messages"]
-        added = [{"role": turn.role, "content": turn.text} for turn in turns]
+        added = as_messages(turns)
         if any("reasoning_content" in message for message in history):
             # DeepSeek, while thinking, wants this field on every assistant turn.
             added = [
@@ -130,14 +121,14 @@ class OpenAIChat(Dialect):
         cap_field = names[1] if names[0] in refused else names[0]
         body = {**thread.body, "messages": history + added, cap_field: cap}
         if "tool_choice" in refused:
-            body = {name: body[name] for name in body if name not in ("tools", "tool_choice")}
+            body = without(body, "tools", "tool_choice")
         return body
 
 
 def _chunks(body: bytes) -> tuple[list[Json], bool]:
     """Return a body's JSON objects, and whether it came to its end."""
     if is_json(body):
-        whole = json.loads(body)
+        whole = whole_json(body)
         refuse(Skip.MALFORMED, not whole.keys() & {"choices", "error", "object"})
         return [whole], True
     chunks: list[Json] = []
@@ -154,18 +145,18 @@ def _calls_tool(message: Json) -> bool:
 
 
 def _flags(chunk: Json, message: Json) -> set[Flag]:
-    flags = {Flag.TOOL} if message.get("executed_tools") else set()
-    cited = (
+    """A cited web page shows a search, which a router may run with no sign in the request."""
+    notes = message.get("annotations") or ()
+    searched = (
+        message.get("executed_tools"),
         chunk.get("citations"),
         chunk.get("search_results"),
-        message.get("annotations"),
         (message.get("context") or {}).get("citations"),
+        any(note.get("type") == "url_citation" for note in notes),
     )
-    return flags | {Flag.CITATION} if any(cited) else flags
+    return {Flag.TOOL} if any(searched) else {Flag.CITATION} if notes else set()
 
 
 def _anonymous(message: Json) -> Json:
     """A user turn's `name` is the employee's."""
-    if message["role"] != "user":
-        return message
-    return {field: value for field, value in message.items() if field != "name"}
+    return without(message, "name") if message["role"] == "user" else message

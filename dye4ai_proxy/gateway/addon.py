@@ -1,14 +1,20 @@
 """The mitmproxy addon. It translates mitmproxy's types, and leaves every decision to the tap."""
 
+import logging
+
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy.mode_specs import TransparentMode
 
 from dye4ai_proxy.config import Origin, ProxySettings
 from dye4ai_proxy.conversation import Request, Skip, header_map
 from dye4ai_proxy.dialects import recognise
-from dye4ai_proxy.gateway.tap import MAX_REQUEST_BYTES, Tap, Watch, fails_open
+from dye4ai_proxy.gateway.screen import MAX_REQUEST_BYTES
+from dye4ai_proxy.gateway.tap import Tap, Watch, fails_open
+from dye4ai_proxy.vendor.network import PARENT_LOGIN
 
 _WATCH = "dye4ai"
+
+log = logging.getLogger(__name__)
 
 
 class Relay:
@@ -19,7 +25,7 @@ class Relay:
         self.tap: Tap | None = None
 
     def client_connected(self, client: connection.Client) -> None:
-        if not self._settings.admits(client.peername[0]):
+        if not self._settings.admits(client.peername[0], client.sockname[0]):
             client.error = "Not in proxy.allow."
 
     @fails_open
@@ -66,6 +72,27 @@ class Relay:
         # mitmproxy would keep every message for as long as the socket lives.
         if flow.websocket:
             del flow.websocket.messages[:-1]
+
+
+class ParentLogin:
+    """Logs in to the upstream proxy. mitmproxy's own addon also sends the login down tunnels."""
+
+    def __init__(self, login: str | None) -> None:
+        self._login = {"Proxy-Authorization": login} if login else {}
+        self._refused = False
+
+    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        flow.request.headers.update(self._login)
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        # Only a plain request that names its host in full is handed to the parent as it is.
+        if flow.request.scheme == "http" and flow.request.authority and flow.server_conn.via:
+            flow.request.headers.update(self._login)
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        if flow.error and "CONNECT request: 407" in flow.error.msg and not self._refused:
+            self._refused = True
+            log.error("The upstream proxy wants a login. %s", PARENT_LOGIN)
 
 
 def _origin(flow: http.HTTPFlow) -> Origin:

@@ -17,6 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from dye4ai_proxy.config import Config
 from dye4ai_proxy.errors import ConfigError
 from dye4ai_proxy.home import Home, private_pem, write_file
+from dye4ai_proxy.presets import preset_hosts
 
 _LOCAL = ("localhost", "127.0.0.0/8", "::1")
 _CA_DAYS = 3650
@@ -104,11 +105,13 @@ class Authority:
 
 
 def prepare_authority(home: Home, config: Config, *, replace: bool = False) -> Authority:
-    """Keep the home's CA, or make one for its vendors."""
+    """Keep the home's CA, or make one for its vendors and the presets."""
     if key_file(home).exists() and not replace:
         authority = Authority.load(home)
     else:
-        authority = Authority.create(vendor.url.host for vendor in config.vendors.values())
+        authority = Authority.create(
+            preset_hosts() | {one.url.host for one in config.vendors.values()}
+        )
     authority.save(home)
     return authority
 

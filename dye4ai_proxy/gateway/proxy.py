@@ -13,13 +13,13 @@ from mitmproxy.addons.tlsconfig import TlsConfig
 from mitmproxy.master import Master
 from mitmproxy.options import Options
 
-from dye4ai_proxy.config import Config, ProxySettings
-from dye4ai_proxy.gateway.addon import Relay
+from dye4ai_proxy.config import Address, Config, ProxySettings
+from dye4ai_proxy.gateway.addon import ParentLogin, Relay
 from dye4ai_proxy.gateway.ca import Authority
 from dye4ai_proxy.gateway.tap import Tap
 from dye4ai_proxy.home import Home, write_file
 from dye4ai_proxy.listening import cannot_listen, check_free
-from dye4ai_proxy.vendor.network import extra_roots, public_roots
+from dye4ai_proxy.vendor.network import extra_roots, parent_login, public_roots
 
 _NO_HOST = "(?!)"
 
@@ -48,7 +48,15 @@ def mitmproxy_options(home: Home, config: Config) -> dict[str, Any]:
 async def listen(master: Master, settings: ProxySettings) -> None:
     # mitmproxy only logs a taken port, in words meant for its own command line.
     check_free(settings.listen, "proxy.listen")
-    master.options.update(mode=[f"regular@{settings.listen.host}:{settings.listen.port}"])
+    parent = settings.upstream
+    kind = (
+        f"upstream:{parent.scheme}://{Address(parent.host, parent.port)}" if parent else "regular"
+    )
+    modes = [f"{kind}@{settings.listen.host}:{settings.listen.port}"]
+    if transparent := settings.transparent_listen:
+        check_free(transparent, "proxy.transparent_listen")
+        modes.append(f"transparent@{transparent.host}:{transparent.port}")
+    master.options.update(mode=modes)
     server = master.addons.get("proxyserver")
     await server.setup_servers()
     if not all(instance.is_running for instance in server.servers):
@@ -63,6 +71,7 @@ async def embedded_proxy(home: Home, config: Config, tap: Tap) -> AsyncIterator[
     server, relay = Proxyserver(), Relay(config.proxy)
     relay.tap = tap
     master.addons.add(Core(), DisableH2C(), server, NextLayer(), TlsConfig(), relay)
+    master.addons.add(ParentLogin(parent_login(config)))
     master.options.update(**options)
     try:
         await listen(master, config.proxy)

@@ -1,11 +1,32 @@
-"""Decides, from its bytes alone, whether a finished conversation may be forked."""
+"""Decides, from its bytes alone, whether a conversation may be followed and forked."""
 
 from collections.abc import Sequence
 
 from dye4ai_proxy.config import DyeSettings
-from dye4ai_proxy.conversation import Exchange, Skip, Skipped
-from dye4ai_proxy.dialects.base import Dialect, Thread
+from dye4ai_proxy.conversation import Exchange, Request, Skip, Skipped
+from dye4ai_proxy.dialects import recognise
+from dye4ai_proxy.dialects.base import Dialect, Opening, Thread
 from dye4ai_proxy.vendor.signals import cache_signs
+
+MAX_REQUEST_BYTES = 4 * 2**20
+
+
+def dialect_of(method: str, request: Request) -> Dialect:
+    if is_websocket(request):
+        raise Skipped(Skip.WEBSOCKET)
+    if method != "POST" or not (dialect := recognise(request.path)):
+        raise Skipped(Skip.UNKNOWN_ENDPOINT)
+    return dialect
+
+
+def is_websocket(request: Request) -> bool:
+    return request.headers.get("upgrade", "").lower() == "websocket"
+
+
+def opening_of(dialect: Dialect, request: Request, *, whole: bool = True) -> Opening:
+    if not whole or len(request.body) > MAX_REQUEST_BYTES:
+        raise Skipped(Skip.TOO_LARGE)
+    return dialect.opening(request)
 
 
 def screen(dialect: Dialect, exchanges: Sequence[Exchange], settings: DyeSettings) -> Thread:
@@ -16,4 +37,6 @@ def screen(dialect: Dialect, exchanges: Sequence[Exchange], settings: DyeSetting
         raise Skipped(Skip.CACHED)
     if thread.tokens > settings.max_history_tokens:
         raise Skipped(Skip.TOO_LONG)
+    if any(pattern.search(thread.text) for pattern in settings.exclude_text):
+        raise Skipped(Skip.EXCLUDED_TEXT)
     return thread

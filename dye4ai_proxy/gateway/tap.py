@@ -8,24 +8,22 @@ import asyncio
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Concatenate
 
 from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.scheduler import Scheduler
-from dye4ai_proxy.config import Origin
+from dye4ai_proxy.config import Origin, within
 from dye4ai_proxy.conversation import Exchange, Headers, Request, Response, Skip, Skipped
-from dye4ai_proxy.dialects import recognise
-from dye4ai_proxy.gateway.screen import screen
-from dye4ai_proxy.gateway.tracker import Followed, Tracker
+from dye4ai_proxy.dialects.codings import MAX_INFLATED_BYTES
+from dye4ai_proxy.gateway.screen import dialect_of, opening_of, screen
+from dye4ai_proxy.gateway.tracker import Step, Tracker
 from dye4ai_proxy.ledger import tallies
 from dye4ai_proxy.logs import describe
 from dye4ai_proxy.vendor.accounts import Account
 from dye4ai_proxy.vendor.credentials import presented
 from dye4ai_proxy.vendor.holds import Holds
-
-MAX_REQUEST_BYTES = 4 * 2**20
-MAX_RESPONSE_BYTES = 16 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +55,13 @@ class Watch:
         self._account = account
         self._holds = holds
         self._tracker = tracker
-        self._followed: Followed | None = None
-        self._turn = 0
+        self._step: Step | None = None
         self._head: tuple[int, Headers] | None = None
         self._body = bytearray()
         self._borrowed = 0
 
-    def follow(self, followed: Followed) -> None:
-        self._followed, self._turn = followed, followed.turn
+    def follow(self, step: Step) -> None:
+        self._step = step
         self._borrow(len(self._request.body))
 
     @fails_open
@@ -74,20 +71,25 @@ class Watch:
 
     def relay(self, chunk: bytes) -> bytes:
         """Return `chunk`, whatever happens."""
-        if self._followed:
+        if self._step:
             self._copy(chunk)
         return chunk
 
     @fails_open
     def close(self) -> None:
-        if self._followed and self._head:
-            self._end(Exchange(self._request, Response(*self._head, bytes(self._body))))
-        self._end(Skip.CUT)
+        try:
+            if self._step and self._head:
+                response, answer_id = Response(*self._head, bytes(self._body)), None
+                with suppress(Skipped):
+                    answer_id = self._step.dialect.answer_id(response)
+                self._end(Exchange(self._request, response, answer_id))
+        finally:
+            self._end(Skip.CUT)
 
     @fails_open
     def _copy(self, chunk: bytes) -> None:
         self._body += chunk
-        if len(self._body) > MAX_RESPONSE_BYTES:
+        if len(self._body) > MAX_INFLATED_BYTES:
             self._end(Skip.TOO_LARGE)
         else:
             self._borrow(len(chunk))
@@ -98,17 +100,18 @@ class Watch:
             self._end(Skip.TAP_FULL)
 
     def _end(self, ending: Exchange | Skip) -> None:
-        if followed := self._followed:
-            self._followed, self._body = None, bytearray()
+        if step := self._step:
+            self._step, self._body = None, bytearray()
             self._tracker.borrow(-self._borrowed)
-            self._tracker.end(followed, self._turn, ending)
+            self._tracker.end(step, ending)
 
 
 class Tap:
     def __init__(self, auditor: Auditor, scheduler: Scheduler) -> None:
         self._auditor = auditor
         self._scheduler = scheduler
-        self._tracker = Tracker(auditor.config.dye.idle_seconds)
+        self._settings = auditor.config.dye
+        self._tracker = Tracker(self._settings.idle_seconds)
         self._tally: tallies.Tally = Counter()
         self._vendors: defaultdict[Origin, list[str]] = defaultdict(list)
         for name, vendor in auditor.config.vendors.items():
@@ -130,20 +133,20 @@ class Tap:
         holds = self._auditor.client.holds
         watch = Watch(request, account, holds, self._tracker) if account else None
         try:
-            if request.headers.get("upgrade", "").lower() == "websocket":
-                raise Skipped(Skip.WEBSOCKET)
-            if method != "POST" or not (dialect := recognise(request.path)):
-                raise Skipped(Skip.UNKNOWN_ENDPOINT)
+            dialect = dialect_of(method, request)
             if not (account and watch):
                 self._count_stranger(vendor, request)
                 raise Skipped(Skip.KEY_NOT_ENROLLED)
             if reason := self._scheduler.why_not(vendor):
                 raise Skipped(reason)
-            if not whole or len(request.body) > MAX_REQUEST_BYTES:
-                raise Skipped(Skip.TOO_LARGE)
-            opening = dialect.opening(request)
-            conversation = self._auditor.keys.conversation_id(vendor, opening.text)
-            watch.follow(self._tracker.begin(conversation, dialect, account))
+            if within(client, self._settings.exclude_clients):
+                raise Skipped(Skip.EXCLUDED_CLIENT)
+            opening = opening_of(dialect, request, whole=whole)
+            if opening.parent:
+                conversation, earlier = self._tracker.chain(vendor, opening.parent)
+            else:
+                conversation, earlier = self._auditor.keys.conversation_id(vendor, opening.text), []
+            watch.follow(self._tracker.begin(conversation, dialect, account, earlier))
         except Skipped as skip:
             self._tally[vendor, "unfollowed", skip.reason] += 1
         return watch
@@ -156,31 +159,28 @@ class Tap:
 
     async def sweep(self) -> None:
         """Hand each conversation that has ended to the planter."""
-        for followed in self._tracker.take_idle():
-            name = followed.id, followed.turn
-            self._scheduler.spawn(name, partial(self._fork, followed, followed.turn))
+        for step in self._tracker.take_idle():
+            self._scheduler.spawn(("fork", step.number), partial(self._fork, step))
 
     async def save_counts(self) -> None:
         if self._tally:
             tally, self._tally = self._tally, Counter()
             await self._auditor.ledger.write(tallies.add, tally)
 
-    async def _fork(self, followed: Followed, turn: int) -> None:
-        # Taken together, now: a later turn may come with another of the account's keys.
-        account, dialect, exchanges = followed.account, followed.dialect, followed.exchanges
-        outcome: tuple[tallies.Kind, str] = "skipped", Skip.TAP_FAULT
+    async def _fork(self, step: Step) -> None:
+        vendor = step.account.vendor
+        outcome: tuple[str, tallies.Kind, str] = vendor, "skipped", Skip.TAP_FAULT
         try:
-            if followed.flaw:
-                raise Skipped(followed.flaw)
-            thread = await asyncio.to_thread(screen, dialect, exchanges, self._auditor.config.dye)
-            await self._scheduler.fork(account, thread, followed.id)
-            outcome = "total", "dyed"
+            if step.flaw:
+                raise Skipped(step.flaw)
+            thread = await asyncio.to_thread(screen, step.dialect, step.exchanges, self._settings)
+            await self._scheduler.fork(step.account, thread, step.conversation)
+            outcome = vendor, "total", "dyed"
         except Skipped as skip:
-            outcome = "skipped", skip.reason
+            outcome = vendor, "skipped", skip.reason
         finally:
-            self._tally[account.vendor, "total", "conversations"] += 1
-            self._tally[account.vendor, outcome[0], outcome[1]] += 1
-            self._tracker.release(followed, turn)
+            self._tally.update([outcome, (vendor, "total", "conversations")])
+            self._tracker.release(step)
 
     def _count_stranger(self, vendor: str, request: Request) -> None:
         keys = set(presented(request, self._auditor.accounts[vendor].key_header).values())

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from dye4ai_proxy.campaign.scheduler import TICK_SECONDS
 from dye4ai_proxy.cli import main
 from dye4ai_proxy.listening import free_addresses
-from support import eventually
+from support import eventually, program
 from support.vendor import COMPANY_KEY, PRIVATE, PROBE_KEY
 
 IDLE_SECONDS = 0.3
@@ -138,6 +138,22 @@ class Site:
         url, options = self.route(listener)
         http = openai.DefaultHttpxClient(**options)
         return openai.OpenAI(base_url=f"{url}/v1", api_key=key, http_client=http, max_retries=0)
+
+    def client_env(self, listener):
+        """Return the vendor's URL, and the whole environment of a client that goes through us."""
+        url, options = self.route(listener)
+        env = {"PATH": os.environ["PATH"], "HOME": str(self.home.parent)}
+        if "proxy" in options:
+            trust = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+            env |= {"HTTPS_PROXY": options["proxy"], **dict.fromkeys(trust, f"{self.home}/ca.pem")}
+        return url, env
+
+    def curl(self, listener, path, body, *options):
+        url, env = self.client_env(listener)
+        request = ["-H", f"Authorization: Bearer {COMPANY_KEY}", "-d", json.dumps(body), url + path]
+        return subprocess.check_output(
+            [program("curl"), "-sSf", *options, *request], env=env, text=True
+        )
 
     def chat(self, count=1, *, key=COMPANY_KEY, listener="proxy"):
         with self.http(listener, key) as http:

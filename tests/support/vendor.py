@@ -122,13 +122,13 @@ class MockVendor:
         return app
 
     @contextmanager
-    def running(self, host="localhost", listen="127.0.0.1"):
+    def running(self, host="localhost", listen="127.0.0.1", port=0):
         context = None
         if self.authority:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self.authority.issue_cert(host, listen).configure_cert(context)
         server = serve_app(
-            self._app(), Address(listen, 0), "", tls=context, handler_cancellation=True
+            self._app(), Address(listen, port), "", tls=context, handler_cancellation=True
         )
         with in_background(server) as address:
             self.port = address.port

@@ -1,0 +1,1 @@
+"""Recorded traffic: reading it, and judging it as the gateway would."""
