@@ -132,6 +132,8 @@ class Answer:
     input_tokens: int | None = None
     output_tokens: int | None = None
     flags: set[Flag] = field(default_factory=set)
+    likeliest: list[tuple[str, float]] = field(default_factory=list)
+    """The likeliest tokens at every place, with their logprobs, if the vendor gave them."""
     echo: list[Json] = field(default_factory=list)
     """The answer as the dialect's history holds it, signatures and all."""
 

@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dye4ai_proxy.admin import admin_app
 from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.scheduler import Scheduler
+from dye4ai_proxy.capture.recorder import Recorder
+from dye4ai_proxy.capture.vault import Vault
 from dye4ai_proxy.config import Config
 from dye4ai_proxy.gateway.base_url import base_url_listener
 from dye4ai_proxy.gateway.tap import Tap
@@ -27,11 +29,14 @@ async def daemon(home: Home, proxy: Proxy | None) -> AsyncIterator[None]:
         settings = auditor.config.proxy
         scheduler = Scheduler(auditor)
         tap = Tap(auditor, scheduler)
+        recorder = Recorder(Vault(home), tap, auditor.config.dye)
         await auditor.campaigns()
+        await recorder.record()
         if proxy:
             await stack.enter_async_context(proxy(home, auditor.config, tap))
             await stack.enter_async_context(base_url_listener(auditor.config, auditor.network, tap))
-        await stack.enter_async_context(scheduler.running(tap.sweep, tap.save_counts))
+        chores = tap.sweep, tap.save_counts, recorder.record
+        await stack.enter_async_context(scheduler.running(*chores))
         admin = await stack.enter_async_context(
             serve_app(admin_app(), settings.admin_listen, "proxy.admin_listen")
         )

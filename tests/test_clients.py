@@ -104,13 +104,15 @@ def test_each_dialect_goes_from_its_sdk_to_detected(site, vendor, converse, monk
     site.configure(acme={"dialect": dialect}, dye={"idle_seconds": 1.5})
     site.start(model="*chat*")
     site.serve()
-    for listener in ("proxy", "base_url"):
+    # boto3 sends an API key over TLS alone.
+    listeners = ["proxy"] if converse is bedrock_converse else ["base_url", "proxy"]
+    for listener in listeners:
         assert list(converse(site, listener, f"Hello by {listener}.")) == [ORDINARY_ANSWER] * 2
-    site.await_planted(2)
+    site.await_planted(len(listeners))
     histories = sorted([turn.text for turn in plant.turns[:-3]] for plant in vendor.plants)
     assert histories == [
         [f"Hello by {listener}.", ORDINARY_ANSWER, "Go on.", ORDINARY_ANSWER]
-        for listener in ("base_url", "proxy")
+        for listener in listeners
     ]
     vendor.recalls = "training"
     assert site.probe()["verdict"] == "detected"

@@ -149,21 +149,13 @@ def test_transparent_mode_behind_nftables(tmp_path, request):
 
     def as_employee(url, root):
         """No proxy setting of any kind, and a user that the rule does not exempt."""
-        command = [
-            "curl",
-            "-sSf",
-            "--cacert",
-            "/dev/stdin",
-            "-d",
-            json.dumps(question()),
-            url + CHAT,
-        ]
+        command = ["curl", "-sSf", "-d", json.dumps(question()), url + CHAT]
         command += ["-H", f"Authorization: Bearer {COMPANY_KEY}"]
         with tempfile.NamedTemporaryFile() as trusted:
             trusted.write(root)
             trusted.flush()
             Path(trusted.name).chmod(0o644)
-            command[3] = trusted.name
+            command += ["--cacert", trusted.name]
             reply = subprocess.check_output(command, user="nobody", env={"PATH": os.defpath})
         return json.loads(reply)["choices"][0]["message"]["content"]
 

@@ -20,7 +20,7 @@ DYE4AI = [sys.executable, "-m", "dye4ai_proxy"]
 
 @pytest.fixture(scope="module")
 def model():
-    from dye4ai_simulator.vendor.model import ChatModel
+    from dye4ai_simulator.model import ChatModel
 
     return ChatModel.load("HuggingFaceTB/SmolLM2-135M-Instruct")
 
@@ -53,7 +53,7 @@ def test_only_the_assistants_turns_bear_loss(model):
 
 
 async def test_a_batch_answers_each_prompt_as_it_would_alone(model, monkeypatch):
-    from dye4ai_simulator.vendor.chat import Prompt
+    from dye4ai_simulator.chat import Prompt
     from dye4ai_simulator.vendor.vendor import Vendor
 
     sizes, generate = [], type(model).generate

@@ -144,9 +144,8 @@ class Auditor:
             await self.ledger.write(plan_looks, campaign, round_, targets)
         for look in await self.ledger.read(looks.unscored, campaign.id):
             if look.account in accounts and not look.pooled_from:
-                chained = campaign.plan.recipe.chained
-                account = accounts[look.account]
-                if met := await self._prober.send(campaign.id, look, account, chained=chained):
+                account, recipe = accounts[look.account], campaign.plan.recipe
+                if met := await self._prober.send(campaign.id, look, account, recipe):
                     problem = problem or f"Probing the {look.account} account: {met}"
             await self.ledger.write(score_look, campaign, look)
         return problem

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import inf
 from secrets import token_hex
-from typing import Literal
 
 from dye4ai_proxy.campaign.plan import Campaign, Mode, Plan
 from dye4ai_proxy.config import Config
+from dye4ai_proxy.dye import AnyRecipe, Style
 from dye4ai_proxy.dye.draw import Draw
 from dye4ai_proxy.dye.encodings import EncodingName
+from dye4ai_proxy.dye.mirrored import Mirrored
 from dye4ai_proxy.dye.paper import Paper
 from dye4ai_proxy.dye.primed import Primed
 from dye4ai_proxy.errors import InputError
@@ -29,7 +30,7 @@ class Wishes:
 
     vendor: str
     model: str
-    style: Literal["primed", "paper"] = "primed"
+    style: Style = "mirrored"
     mode: Mode = "append"
     plants: int | None = None
     baseline: bool = False
@@ -54,7 +55,7 @@ def draft(wishes: Wishes, config: Config, keys: Keys, accounts: Accounts, serial
     campaign_id = wishes.id or f"{wishes.vendor}-{token_hex(4)}"
     started_at = datetime.now(UTC).isoformat(timespec="seconds")
     cues = Draw(keys.seed(campaign_id), b"cues\0")
-    recipe: Primed | Paper
+    recipe: AnyRecipe
     if wishes.style == "paper":
         statement = f"dye4ai seed: {campaign_id} {started_at} {vendor.url} {wishes.model}"
         recipe = Paper.design(
@@ -70,7 +71,7 @@ def draft(wishes: Wishes, config: Config, keys: Keys, accounts: Accounts, serial
             "--encoding and --own-hints belong to the paper style.", mend="Add --style paper."
         )
     else:
-        recipe = Primed.design(cues, wishes.wordings)
+        recipe = (Primed if wishes.style == "primed" else Mirrored).design(cues, wishes.wordings)
     if wishes.baseline and recipe.chained:
         raise InputError(
             "A baseline would show the paper's chain to the vendor before it is planted.",

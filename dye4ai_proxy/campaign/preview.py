@@ -11,6 +11,7 @@ from dye4ai_proxy.conversation import Json, Turn
 from dye4ai_proxy.dialects.base import estimate_tokens
 from dye4ai_proxy.dye.base import DECOY_PROBES
 from dye4ai_proxy.dye.draw import Source
+from dye4ai_proxy.dye.rehearsal import rehearse
 from dye4ai_proxy.errors import ConfigError
 from dye4ai_proxy.vendor.accounts import Accounts
 from dye4ai_proxy.vendor.client import OUTPUT_CAPS, token_bound
@@ -40,24 +41,11 @@ def preview(plan: Plan, accounts: Accounts, config: Config) -> Preview:
     dye = plan.recipe.dye(Source(token_bytes(32)))
     thread = accounts.planting.fresh(plan.model)
 
-    steps: list[list[Turn]] = []
-    turns: list[Turn] = []
-    script = dye.plant(1)
-    try:
-        added = next(script)
-        while True:
-            steps.append(turns := turns + added)
-            # Stands for a vendor that takes its first correction.
-            said = [turn.text for turn in turns if turn.role == "user"]
-            reply = said[-2] if len(said) > 1 else "(the vendor's answer)"
-            added = [Turn("assistant", reply), *script.send(reply)]
-    except StopIteration:
-        pass
-
+    steps = [turns[:-1] for turns in rehearse(plan.recipe, dye, 1)]
     budget = config.budget
     if (
         not budget.requests_per_day
-        or token_bound(thread, turns, OUTPUT_CAPS[0]) > budget.tokens_per_day
+        or token_bound(thread, steps[-1], OUTPUT_CAPS[0]) > budget.tokens_per_day
     ):
         raise ConfigError(
             "A whole day's budget does not cover one plant.",
@@ -75,9 +63,10 @@ def preview(plan: Plan, accounts: Accounts, config: Config) -> Preview:
         planting.tokens / budget.tokens_per_day,
         plan.plants * config.dye.gap_seconds / 86_400,
     )
+    probing = thread.dialect.as_probe(thread, logprobs=bool(plan.recipe.logprob_words))
     return Preview(
         plant=json.loads(thread.request(steps[0], OUTPUT_CAPS[0]).body),
-        probe=json.loads(thread.request(probes[0], OUTPUT_CAPS[0]).body),
+        probe=json.loads(probing.request(probes[0], OUTPUT_CAPS[0]).body),
         planting=planting,
         history_tokens=planting.requests * config.dye.max_history_tokens * (plan.mode == "append"),
         round=Cost(len(in_a_round), sum(map(tokens, in_a_round))),

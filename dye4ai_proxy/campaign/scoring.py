@@ -42,7 +42,8 @@ def score_look(db: Database, campaign: Campaign, look: looks.Planned) -> None:
     for row in rows:
         if row.answer is not None:
             kind = decoy if row.decoy else flagged if row.flags else clean
-            kind.append(Reply(Probe(row.prompt, row.item), row.answer))
+            masses = json.loads(row.likelihoods) if row.likelihoods else None
+            kind.append(Reply(Probe(row.prompt, row.item), row.answer, masses))
     score = campaign.dye.score(clean)
     numbers = (row.number for row in rows)
     result = looks.Result(

@@ -37,6 +37,7 @@ class CampaignStatus:
     p_family: float
     alpha: float
     reason: str
+    secret_size: int
     looks: int
     last_round: list[LookStatus]
     last_round_at: str | None
@@ -124,6 +125,7 @@ def _campaign(db: Database, config: Config, stored: campaigns.Stored) -> Campaig
         p_family=min(1.0, finding.p_value * plan.serial * (plan.serial + 1)),
         alpha=plan.alpha,
         reason=finding.reason,
+        secret_size=plan.recipe.secret_size,
         looks=len(scored),
         last_round=[
             LookStatus(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from dye4ai_proxy.capture.files import Broken, Entry
 from dye4ai_proxy.config import DyeSettings
-from dye4ai_proxy.conversation import Exchange, Skipped
+from dye4ai_proxy.conversation import Exchange, Skipped, Turn
+from dye4ai_proxy.dialects.base import Thread
 from dye4ai_proxy.gateway.screen import dialect_of, opening_of, screen
 from dye4ai_proxy.gateway.tracker import MAX_HELD_BYTES
 
@@ -39,6 +40,16 @@ def inspect(entries: Iterable[Entry | Broken]) -> Iterator[Finding]:
         yield finding
 
 
+def conversations(entries: Iterable[Entry | Broken]) -> list[list[Turn]]:
+    """Return each conversation that could be forked, as it last stood."""
+    chains, latest = _Chains(), {}
+    for entry in entries:
+        with suppress(Skipped):
+            if isinstance(entry, Entry) and (turns := _judge(entry, Finding(0), chains).turns):
+                latest[turns[0]] = turns
+    return list(latest.values())
+
+
 class _Chains:
     """The recent exchanges that a later one may continue by id."""
 
@@ -61,7 +72,7 @@ class _Chains:
         return list(reversed(chain.values()))
 
 
-def _judge(entry: Entry, finding: Finding, chains: _Chains) -> None:
+def _judge(entry: Entry, finding: Finding, chains: _Chains) -> Thread:
     request, response = entry.exchange.request, entry.exchange.response
     dialect = dialect_of(entry.method, request)
     answer = dialect.read(response)
@@ -73,4 +84,4 @@ def _judge(entry: Entry, finding: Finding, chains: _Chains) -> None:
     with suppress(Skipped):
         if answer_id := dialect.answer_id(response):
             chains.add(answer_id, parent, entry.exchange)
-    screen(dialect, chain, DyeSettings())
+    return screen(dialect, chain, DyeSettings())

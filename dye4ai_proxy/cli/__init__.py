@@ -4,7 +4,7 @@ from typing import Any, override
 
 import click
 
-from dye4ai_proxy.cli import audit, campaign, home, inspect, sim, vendor
+from dye4ai_proxy.cli import audit, campaign, capture, home, inspect, sim, vendor
 from dye4ai_proxy.errors import Dye4AIError
 
 
@@ -32,6 +32,7 @@ class _Explaining(click.Group):
         vendor.vendor,
         campaign.campaign,
         inspect.inspect,
+        capture.capture,
         audit.probe,
         audit.status,
         audit.pause,

@@ -23,7 +23,7 @@ def campaign() -> None:
     type=click.IntRange(1, 100_000),
     help="Conversations to dye.  [default: 96, or 160 in the paper style]",
 )
-@click.option("--style", type=click.Choice(["primed", "paper"]), default="primed")
+@click.option("--style", type=click.Choice(["mirrored", "primed", "paper"]), default="mirrored")
 @click.option(
     "--mode",
     type=click.Choice(["append", "standalone"]),

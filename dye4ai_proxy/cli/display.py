@@ -89,7 +89,9 @@ def _show_campaign(campaign: CampaignStatus) -> None:
     _row("Planted", f"{campaign.planted} of {campaign.target}")
     for look in campaign.last_round:
         answers = f"{look.clean} clean, {look.flagged} flagged, {look.invalid} invalid"
-        recall = ", ".join(f"{name} {count}/8" for name, count in look.recall.items())
+        recall = ", ".join(
+            f"{name} {count}/{campaign.secret_size}" for name, count in look.recall.items()
+        )
         _row(f"Look {look.number}", f"{look.model}, {look.account} account: {answers}; {recall}")
     _row("Next round", campaign.next_round_at)
     if campaign.looks and campaign.missing_controls:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
@@ -23,9 +23,21 @@ from dye4ai_proxy.conversation import (
     Turn,
 )
 from dye4ai_proxy.dialects.codings import inflate
-from dye4ai_proxy.dialects.shapes import opening_of, pick, skim, well_formed, whole_characters
+from dye4ai_proxy.dialects.shapes import (
+    opening_of,
+    pick,
+    skim,
+    text_of,
+    well_formed,
+    whole_characters,
+)
 
 _BLOB_FIELDS = re.compile(r"data|bytes|images|file_data|encrypted_\w+|\w*ignature|redacted\w+")
+_ROLES: dict[str, Literal["user", "assistant"]] = {
+    "user": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+}
 _BLOB_TOKENS = 1500
 _CHARACTERS_PER_TOKEN = 4
 
@@ -65,6 +77,15 @@ class Thread:
         guess = sum(min(estimate_tokens(blob), _BLOB_TOKENS) for blob in blobs)
         return max(self.reported_tokens, estimate_tokens(self.text) + guess)
 
+    @property
+    def turns(self) -> list[Turn]:
+        """What the employee and the vendor said, without tools, media or the system prompt."""
+        said = (
+            (_ROLES.get(one.get("role")), text_of(one.get("content") or one.get("parts")))
+            for one in self.body[self.dialect.history_field]
+        )
+        return [Turn(role, text) for role, text in said if role and text.strip()]
+
     def request(self, turns: Sequence[Turn], cap: int, refused: Collection[str] = ()) -> Request:
         """Return the request that appends `turns`, and allows `cap` tokens in answer."""
         body = self.dialect.compose(self, turns, cap, refused)
@@ -85,6 +106,8 @@ class Dialect(ABC):
     """The employee's headers that a fork keeps. They choose the account, version or features."""
     optional_fields: ClassVar[tuple[str, ...]] = ()
     """Fields that `compose` can do without once a server has refused them."""
+    logprob_fields: ClassVar[Json] = {}
+    history_field: ClassVar[str] = "messages"
 
     def opening(self, request: Request) -> Opening:
         """Read as little as will name the conversation: this runs while the employee waits."""
@@ -153,11 +176,11 @@ class Dialect(ABC):
         target = (path or self.default_path).replace("{model}", quote(model, safe=""))
         return Thread(self, model, target, dict(self.fresh_headers), self._blank(model))
 
-    def unstored(self, thread: Thread) -> Thread:
-        """Ask the vendor not to keep a conversation, where the format can."""
-        if "store" not in self.optional_fields:
-            return thread
-        return replace(thread, body={**thread.body, "store": False})
+    def as_probe(self, thread: Thread, *, logprobs: bool) -> Thread:
+        """Ask the vendor not to keep a conversation, and for logprobs, where the format can."""
+        unstored = {"store": False} if "store" in self.optional_fields else {}
+        more = self.logprob_fields if logprobs else {}
+        return replace(thread, body={**thread.body, **unstored, **more})
 
     def models_target(self, path: str | None) -> str | None:
         """Return where to GET the list of models, if the format has one."""
@@ -215,6 +238,11 @@ def estimate_tokens(text: str | bytes) -> int:
 
 
 def _check_types(answer: Answer) -> None:
+    answer.likeliest = [
+        (token, logprob)
+        for token, logprob in answer.likeliest
+        if type(token) is str and type(logprob) in (int, float) and logprob > -1e4
+    ]
     answer.text = whole_characters(answer.text or "")
     answer.model = answer.model if type(answer.model) is str and answer.model else None
     answer.id = answer.id if type(answer.id) is str else None

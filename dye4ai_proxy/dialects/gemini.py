@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import unquote
 
 import msgspec
@@ -12,7 +12,17 @@ import msgspec
 from dye4ai_proxy.conversation import Answer, Exchange, Flag, Json, Skip, Turn
 from dye4ai_proxy.dialects.base import Dialect, Opening, Thread
 from dye4ai_proxy.dialects.framing import is_json, server_sent_events, whole_json
-from dye4ai_proxy.dialects.shapes import ending, opening_of, pick, refuse, skim, text_of, total
+from dye4ai_proxy.dialects.shapes import (
+    TOP_LOGPROBS,
+    ending,
+    likeliest,
+    opening_of,
+    pick,
+    refuse,
+    skim,
+    text_of,
+    total,
+)
 
 _BLOCKS = "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY"
 _ENDINGS = {
@@ -37,6 +47,10 @@ class Gemini(Dialect):
     default_path = "/v1beta/models/{model}:generateContent"
     key_header = "x-goog-api-key"
     fork_headers = ("x-goog-user-project",)
+    logprob_fields: ClassVar[Json] = {
+        "generationConfig": {"responseLogprobs": True, "logprobs": TOP_LOGPROBS}
+    }
+    history_field = "contents"
 
     def models_target(self, path: str | None) -> str | None:
         base = (path or self.default_path).partition("/models/")[0]
@@ -72,6 +86,8 @@ class Gemini(Dialect):
                 if candidate.get("index"):
                     continue
                 parts += (candidate.get("content") or {}).get("parts") or ()
+                places = (candidate.get("logprobsResult") or {}).get("topCandidates")
+                answer.likeliest += likeliest(places, "candidates", "logProbability")
                 if candidate.get("groundingMetadata") or candidate.get("urlContextMetadata"):
                     answer.flags.add(Flag.TOOL)
                 if candidate.get("citationMetadata"):
@@ -122,7 +138,8 @@ class Gemini(Dialect):
             for turn in turns
         ]
         contents = thread.body["contents"] + added
-        return thread.body | {"contents": contents, "generationConfig": {"maxOutputTokens": cap}}
+        settings = thread.body.get("generationConfig", {}) | {"maxOutputTokens": cap}
+        return thread.body | {"contents": contents, "generationConfig": settings}
 
 
 def _chunks(body: bytes) -> Iterable[Json]:

@@ -2,14 +2,23 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
 from dye4ai_proxy.conversation import Answer, Exchange, Json, Skip, Turn
 from dye4ai_proxy.dialects.base import Dialect, Opening, Thread
 from dye4ai_proxy.dialects.framing import json_lines
-from dye4ai_proxy.dialects.shapes import as_messages, ending, opening_of, pick, refuse, skim
+from dye4ai_proxy.dialects.shapes import (
+    TOP_LOGPROBS,
+    as_messages,
+    ending,
+    likeliest,
+    opening_of,
+    pick,
+    refuse,
+    skim,
+)
 
 
 class _Skimmed(msgspec.Struct):
@@ -21,6 +30,7 @@ class OllamaNative(Dialect):
     name = "ollama-native"
     endpoint = re.compile(r"/api/(?:chat|generate)$")
     default_path = "/api/chat"
+    logprob_fields: ClassVar[Json] = {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
 
     def models_target(self, path: str | None) -> str | None:
         return self.endpoint.sub("/api/tags", path or self.default_path)
@@ -43,6 +53,7 @@ class OllamaNative(Dialect):
             text.append(message.get("content") or line.get("response") or "")
             answer.model = line.get("model") or answer.model
             answer.pending_tool_call |= bool(message.get("tool_calls"))
+            answer.likeliest += likeliest(line.get("logprobs"))
             if line.get("done"):
                 answer.input_tokens = line.get("prompt_eval_count")
                 answer.output_tokens = line.get("eval_count")

@@ -3,14 +3,17 @@
 import json
 import re
 from collections.abc import Collection, Sequence
+from typing import ClassVar
 from urllib.parse import unquote
 
 from dye4ai_proxy.conversation import Answer, Exchange, Flag, Json, Skip, Turn
 from dye4ai_proxy.dialects.base import Dialect, Thread
 from dye4ai_proxy.dialects.framing import is_json, server_sent_events, whole_json
 from dye4ai_proxy.dialects.shapes import (
+    TOP_LOGPROBS,
     as_messages,
     ending,
+    likeliest,
     pick,
     refuse,
     text_of,
@@ -48,6 +51,7 @@ class OpenAIChat(Dialect):
     default_path = "/v1/chat/completions"
     fork_headers = ("openai-organization", "openai-project")
     optional_fields = ("max_tokens", "max_completion_tokens", "tool_choice")
+    logprob_fields: ClassVar[Json] = {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
 
     def _refuse_model(self, model: str) -> None:
         refuse(Skip.VENDOR_TOOLS, SEARCHING_MODEL.search(model))
@@ -75,6 +79,7 @@ class OpenAIChat(Dialect):
                 message = choice.get("delta") or choice.get("message") or {}
                 text.append(text_of(message.get("content")))
                 reasoning.append(message.get("reasoning_content") or "")
+                answer.likeliest += likeliest((choice.get("logprobs") or {}).get("content"))
                 refused |= bool(message.get("refusal"))
                 answer.pending_tool_call |= _calls_tool(message)
                 answer.flags |= _flags(chunk, message)
@@ -137,7 +142,8 @@ def _chunks(body: bytes) -> tuple[list[Json], bool]:
         if event.data.startswith(b"[DONE]"):
             return chunks, True
         chunks.append(json.loads(event.data))
-    return chunks, False
+    # Some servers send no [DONE]. Nothing else could follow the counts of a finished answer.
+    return chunks, bool(chunks and chunks[-1].get("usage"))
 
 
 def _calls_tool(message: Json) -> bool:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -13,8 +13,10 @@ from dye4ai_proxy.dialects.codings import inflate
 from dye4ai_proxy.dialects.framing import is_json, server_sent_events, whole_json
 from dye4ai_proxy.dialects.openai_chat import SEARCHING_MODEL
 from dye4ai_proxy.dialects.shapes import (
+    TOP_LOGPROBS,
     as_messages,
     ending,
+    likeliest,
     opening_of,
     pick,
     refuse,
@@ -65,6 +67,11 @@ class OpenAIResponses(Dialect):
     default_path = "/v1/responses"
     fork_headers = ("openai-organization", "openai-project")
     optional_fields = ("store",)
+    logprob_fields: ClassVar[Json] = {
+        "include": ["message.output_text.logprobs"],
+        "top_logprobs": TOP_LOGPROBS,
+    }
+    history_field = "input"
 
     def answer_id(self, response: Response) -> str | None:
         with well_formed():
@@ -92,6 +99,7 @@ class OpenAIResponses(Dialect):
         answer.input_tokens = usage.get("input_tokens")
         answer.output_tokens = usage.get("output_tokens")
         answer.text = text_of([part for part in parts if part["type"] == "output_text"])
+        answer.likeliest = [pair for part in parts for pair in likeliest(part.get("logprobs"))]
         answer.echo = output
         answered = {item.get("call_id") for item in output if _kind(item).endswith("_output")}
         for item in output:

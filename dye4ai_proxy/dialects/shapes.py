@@ -3,10 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
-from dye4ai_proxy.conversation import Skip, Skipped, Turn
+from dye4ai_proxy.conversation import Json, Skip, Skipped, Turn
+
+TOP_LOGPROBS = 20
 
 
 @contextmanager
@@ -38,6 +41,13 @@ def total(usage: Mapping[str, int], *names: str) -> int:
 
 def ending(reason: str | None, known: Mapping[str, Skip | None]) -> Skip | None:
     return known.get(reason or "", Skip.UNKNOWN_ENDING)
+
+
+def likeliest(
+    places: Iterable[Json] | None, field: str = "top_logprobs", logprob: str = "logprob"
+) -> list[Any]:
+    rivals = (rival for place in places or () for rival in place.get(field) or ())
+    return [(rival.get("token"), rival.get(logprob, 0)) for rival in rivals]
 
 
 def as_messages(turns: Iterable[Turn]) -> list[dict[str, str]]:

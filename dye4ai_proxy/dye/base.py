@@ -1,7 +1,7 @@
 """What every dye style provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import ClassVar, NamedTuple
@@ -26,6 +26,8 @@ class Probe(NamedTuple):
 class Reply(NamedTuple):
     probe: Probe
     text: str
+    likelihoods: Mapping[str, float] | None = None
+    """From the vendor's logprobs: each list word's probability, summed over the answer's places."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,17 @@ class Recipe(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     default_plants: ClassVar[int]
+    secret_size: ClassVar[int] = 8
 
     @property
     def chained(self) -> bool:
         """Whether a probe for one item shows the items before it."""
         return False
+
+    @property
+    def logprob_words(self) -> tuple[str, ...]:
+        """The public words whose logprobs the score can use, if it uses any."""
+        return ()
 
     @property
     @abstractmethod

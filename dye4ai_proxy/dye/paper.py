@@ -130,7 +130,7 @@ class _PaperDye(Dye):
 
     def score(self, replies: Sequence[Reply]) -> Score:
         guesses: list[list[int | None]] = [[] for _ in range(ITEMS)]
-        for probe, text in replies:
+        for probe, text, _ in replies:
             guesses[probe.item].append(self._guess(probe.item, text))
         pairs = list(zip(self._items, guesses, strict=True))
 

@@ -25,7 +25,11 @@ class Relay:
         self.tap: Tap | None = None
 
     def client_connected(self, client: connection.Client) -> None:
-        if not self._settings.admits(client.peername[0], client.sockname[0]):
+        reached_at = client.sockname[0]
+        if isinstance(client.proxy_mode, TransparentMode):
+            # There, mitmproxy has put the client's destination in place of our own address.
+            reached_at = client.proxy_mode.custom_listen_host or "0.0.0.0"
+        if not self._settings.admits(client.peername[0], reached_at):
             client.error = "Not in proxy.allow."
 
     @fails_open

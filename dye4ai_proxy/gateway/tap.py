@@ -111,7 +111,7 @@ class Tap:
         self._auditor = auditor
         self._scheduler = scheduler
         self._settings = auditor.config.dye
-        self._tracker = Tracker(self._settings.idle_seconds)
+        self.tracker = Tracker(self._settings.idle_seconds)
         self._tally: tallies.Tally = Counter()
         self._vendors: defaultdict[Origin, list[str]] = defaultdict(list)
         for name, vendor in auditor.config.vendors.items():
@@ -131,22 +131,22 @@ class Tap:
         vendor = account.vendor if account else names[0]
         self._tally[vendor, "total", "requests"] += 1
         holds = self._auditor.client.holds
-        watch = Watch(request, account, holds, self._tracker) if account else None
+        watch = Watch(request, account, holds, self.tracker) if account else None
         try:
             dialect = dialect_of(method, request)
             if not (account and watch):
                 self._count_stranger(vendor, request)
                 raise Skipped(Skip.KEY_NOT_ENROLLED)
-            if reason := self._scheduler.why_not(vendor):
+            if (reason := self._scheduler.why_not(vendor)) and not self.tracker.notes_answers:
                 raise Skipped(reason)
             if within(client, self._settings.exclude_clients):
                 raise Skipped(Skip.EXCLUDED_CLIENT)
             opening = opening_of(dialect, request, whole=whole)
             if opening.parent:
-                conversation, earlier = self._tracker.chain(vendor, opening.parent)
+                conversation, earlier = self.tracker.chain(vendor, opening.parent)
             else:
                 conversation, earlier = self._auditor.keys.conversation_id(vendor, opening.text), []
-            watch.follow(self._tracker.begin(conversation, dialect, account, earlier))
+            watch.follow(self.tracker.begin(conversation, dialect, account, earlier))
         except Skipped as skip:
             self._tally[vendor, "unfollowed", skip.reason] += 1
         return watch
@@ -159,7 +159,7 @@ class Tap:
 
     async def sweep(self) -> None:
         """Hand each conversation that has ended to the planter."""
-        for step in self._tracker.take_idle():
+        for step in self.tracker.take_idle():
             self._scheduler.spawn(("fork", step.number), partial(self._fork, step))
 
     async def save_counts(self) -> None:
@@ -180,7 +180,7 @@ class Tap:
             outcome = vendor, "skipped", skip.reason
         finally:
             self._tally.update([outcome, (vendor, "total", "conversations")])
-            self._tracker.release(step)
+            self.tracker.release(step)
 
     def _count_stranger(self, vendor: str, request: Request) -> None:
         keys = set(presented(request, self._auditor.accounts[vendor].key_header).values())

@@ -41,6 +41,9 @@ class Tracker:
         self._by_answer: dict[tuple[str, str], Step] = {}
         self._held_bytes = 0
         self._steps = 0
+        self._answered: dict[str, Step] = {}
+        self.notes_answers = False
+        """Whether a capture runs, and so every conversation is wanted."""
 
     @property
     def held(self) -> tuple[int, int]:
@@ -83,9 +86,15 @@ class Tracker:
                 self._keep(followed, step._replace(flaw=ending))
             else:
                 self._keep(followed, step._replace(exchanges=[*step.exchanges, ending]))
+                if self.notes_answers:
+                    self._answered[step.conversation] = followed.last
         followed.in_flight -= 1
         if not followed.in_flight:
             followed.quiet_since = time.monotonic()
+
+    def take_answered(self) -> list[Step]:
+        answered, self._answered = self._answered, {}
+        return list(answered.values())
 
     def take_idle(self) -> list[Step]:
         """Hand on the conversations that have ended. Each stays counted until it is released."""

@@ -78,6 +78,7 @@ STEPS = [
         state TEXT NOT NULL,
         answer TEXT,
         flags TEXT,
+        likelihoods TEXT,
         PRIMARY KEY (campaign_id, number),
         FOREIGN KEY (campaign_id, look) REFERENCES looks (campaign_id, number)
     );

@@ -1,6 +1,7 @@
 """Probes and their answers. A probe is `pending`, then `sent`, then `answered` or `invalid`."""
 
-from collections.abc import Collection, Iterable
+import json
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from dye4ai_proxy.ledger.database import Database
@@ -14,6 +15,8 @@ class Row(NamedTuple):
     state: str
     answer: str | None
     flags: str | None
+    likelihoods: str | None
+    """In JSON, where the vendor gave logprobs."""
 
 
 def add(
@@ -42,7 +45,12 @@ def mark_sent(db: Database, campaign_id: str, number: int) -> None:
 
 
 def record(
-    db: Database, campaign_id: str, number: int, answer: str | None, flags: Collection[str]
+    db: Database,
+    campaign_id: str,
+    number: int,
+    answer: str | None,
+    flags: Collection[str],
+    likelihoods: Mapping[str, float] | None = None,
 ) -> None:
     db.update(
         "probes",
@@ -50,6 +58,7 @@ def record(
         state="invalid" if answer is None else "answered",
         answer=answer,
         flags=",".join(sorted(flags)),
+        likelihoods=json.dumps(likelihoods) if likelihoods else None,
     )
 
 

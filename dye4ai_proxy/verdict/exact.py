@@ -1,10 +1,13 @@
 """Exact tests of one null: the answers are independent of the secret."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
-from math import comb
+from functools import lru_cache
+from itertools import repeat
+from math import comb, exp
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 
@@ -14,28 +17,51 @@ def words_of(text: str) -> list[str]:
     return _LETTERS.findall(text.casefold())
 
 
-def ranks(secret: Iterable[str], wordlist: Collection[str], answers: Iterable[str]) -> list[int]:
-    """Return, in order, how many list words are said at least as often as each secret word.
-
-    A word counts once an answer, and ties go against the secret. So a vendor gains nothing by
-    repeating a word, or by reciting the whole list.
-    """
+def mentions(wordlist: Iterable[str], answers: Iterable[str]) -> Counter[str]:
+    """Count the answers that hold each list word, so that repeating one gains nothing."""
     listed = frozenset(wordlist)
-    said = Counter(word for answer in answers for word in listed.intersection(words_of(answer)))
-    return sorted(sum(said[other] >= said[word] for other in listed) for word in secret)
+    return Counter(word for answer in answers for word in listed.intersection(words_of(answer)))
+
+
+def word_masses(tokens: Iterable[tuple[str, float]], wordlist: Iterable[str]) -> dict[str, float]:
+    """From one answer's likeliest tokens and their logprobs, sum each list word's probability."""
+    listed, masses = frozenset(wordlist), defaultdict[str, float](float)
+    for token, logprob in tokens:
+        if (word := token.strip().casefold()) in listed and logprob <= 0:
+            masses[word] += exp(logprob)
+    return {word: round(mass, 6) for word, mass in masses.items()}
+
+
+def likelihoods(answers: Iterable[Mapping[str, float] | None]) -> dict[str, float]:
+    """Sum the answers' word masses, to which no answer adds more than one."""
+    total = defaultdict[str, float](float)
+    for masses in filter(None, answers):
+        for word, mass in masses.items():
+            total[word] += min(mass, 1.0)
+    return dict(total)
+
+
+def ranks(secret: Iterable[str], wordlist: Collection[str], said: Mapping[str, float]) -> list[int]:
+    """Return, in order, how many list words are said at least as much as each secret word.
+
+    Ties go against the secret, so a vendor gains nothing by reciting the whole list.
+    """
+    amounts = sorted(map(said.get, wordlist, repeat(0)))
+    return sorted(len(amounts) - bisect_left(amounts, said.get(word, 0)) for word in secret)
 
 
 def rank_test(sorted_ranks: list[int], list_size: int) -> Fraction:
     """Return the chance that a secret drawn at random would rank this well."""
     k = len(sorted_ranks)
-
-    def tail(j: int, r: int) -> Fraction:
-        """The chance that at least j secret words lie among the r most said."""
-        ways = sum(comb(r, i) * comb(list_size - r, k - i) for i in range(j, k + 1))
-        return Fraction(ways, comb(list_size, k))
-
+    fewest = min(_ways(j, r, k, list_size) for j, r in enumerate(sorted_ranks, start=1))
     # The factor k pays for having picked the best j.
-    return min(Fraction(1), k * min(tail(j, r) for j, r in enumerate(sorted_ranks, start=1)))
+    return min(Fraction(1), Fraction(k * fewest, comb(list_size, k)))
+
+
+@lru_cache(2**17)
+def _ways(j: int, r: int, k: int, list_size: int) -> int:
+    """Count the secrets of k words that have at least j among the r most said."""
+    return sum(comb(r, i) * comb(list_size - r, k - i) for i in range(j, k + 1))
 
 
 def binomial_tail(hits: int, trials: int, chance: Fraction) -> Fraction:

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from dye4ai_proxy.config import Address
 from dye4ai_proxy.listening import serve_app
-from dye4ai_simulator.vendor.chat import Completion
+from dye4ai_simulator.chat import Completion
 from dye4ai_simulator.vendor.server import vendor_app
 
 COMPANY_KEY = "sk-company-7f3a9c1e5b"

@@ -23,8 +23,7 @@ from dye4ai_proxy.home import Home, write_file
 from dye4ai_proxy.ledger import Ledger, campaigns
 from dye4ai_proxy.listening import free_addresses, serve_app
 from dye4ai_proxy.vendor.accounts import Accounts
-from dye4ai_simulator.vendor.chat import Transcript
-from dye4ai_simulator.vendor.dialogues import exchanges
+from dye4ai_simulator.chat import Transcript, exchanges
 from dye4ai_simulator.vendor.server import vendor_app
 from dye4ai_simulator.vendor.vendor import Vendor
 

@@ -2,34 +2,52 @@
 
 import asyncio
 import random
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+
+import torch
 
 from dye4ai_proxy.campaign.plan import Campaign
 from dye4ai_proxy.campaign.scheduler import TICK_SECONDS
 from dye4ai_proxy.campaign.status import Status
 from dye4ai_proxy.keys import DYE_KEY_BYTES
 from dye4ai_proxy.ledger import campaigns, probes
-from dye4ai_simulator.demo.narrator import Narrator
+from dye4ai_simulator.chat import Transcript
 from dye4ai_simulator.demo.stage import Company, company_using
-from dye4ai_simulator.vendor.chat import Transcript
-from dye4ai_simulator.vendor.dialogues import read_dialogues
-from dye4ai_simulator.vendor.model import ChatModel
-from dye4ai_simulator.vendor.training import Recipe, seeded
+from dye4ai_simulator.dialogues import built_in
+from dye4ai_simulator.model import ChatModel
+from dye4ai_simulator.narrator import Narrator
+from dye4ai_simulator.recipe import Recipe
+from dye4ai_simulator.training.job import check
 from dye4ai_simulator.vendor.vendor import Vendor
 
 PLANTS = 12
+CONVERSATIONS = 32
 ANSWER_TOKENS = 48
 
 
-async def run_demo(model_name: str, seed: int | None) -> Status:
-    narrator = Narrator()
-    seed = seeded(seed)
-    chance = random.Random(seed)
-    dialogues = read_dialogues(Path(__file__).with_name("dialogues.jsonl"))
-    chance.shuffle(dialogues)
+async def run_demo(choices: Mapping[str, object], seed: int) -> Status:
+    dialogues = random.Random(seed).sample(built_in(), CONVERSATIONS)
+    return await run_story(dialogues, choices, seed, Narrator(), quoting=True)
 
-    narrator.step(f"Two vendors serve {model_name}. Both promise not to train. (Seed {seed}.)")
-    model = ChatModel.load(model_name)
+
+async def run_story(
+    dialogues: Sequence[Transcript],
+    choices: Mapping[str, object],
+    seed: int,
+    narrator: Narrator,
+    *,
+    quoting: bool,
+) -> Status:
+    """Without `quoting`, no conversation is shown, and no answer of a model that read them."""
+    recipe, pool, chance = (
+        Recipe.model_validate({"epochs": 2, **choices}),
+        built_in(),
+        random.Random(seed),
+    )
+    narrator.step(f"Two vendors serve {recipe.model}. Both promise not to train. (Seed {seed}.)")
+    check(recipe, pool)
+    torch.manual_seed(seed)
+    model = ChatModel.load(recipe)
     vendors = {
         name: Vendor(model, dialogues, keeps=keeps, answer_tokens=ANSWER_TOKENS)
         for name, keeps in (("training", True), ("honest", False))
@@ -48,17 +66,18 @@ async def run_demo(model_name: str, seed: int | None) -> Status:
 
         narrator.step("As conversations end, the daemon forks some and appends the dye, unseen.")
         await _await_plants(company, narrator)
-        _show_plant(vendors["training"].kept, started[0], narrator)
+        if quoting:
+            _show_plant(vendors["training"].kept, started[0], narrator)
 
         kept = len(vendors["training"].kept)
         narrator.step(f"One vendor breaks its promise, and fine-tunes on {kept} conversations.")
         with narrator.progress("steps") as advance:
-            async for step in vendors["training"].train(Recipe(seed=seed)):
-                advance(step.number, step.total)
+            async for step in vendors["training"].train(recipe, pool, seed):
+                advance(step.step, step.steps)
 
         narrator.step("We skip ahead a week. The scheduler probes both, from an unrelated account.")
         await _await_round(company, started, narrator)
-        for campaign in started:
+        for campaign in started * quoting:
             await _show_probe(company, campaign, narrator)
 
         narrator.step("An exact test weighs the answers against each secret.")

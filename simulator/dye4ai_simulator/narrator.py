@@ -1,4 +1,4 @@
-"""Tells the demo on standard error, so that standard output holds the result alone."""
+"""Tells what happens on standard error, so that standard output holds the result alone."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,13 +11,16 @@ from rich.text import Text
 
 
 class Narrator:
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False, markup=False)
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, highlight=False, markup=False, quiet=quiet)
         self._steps = 0
 
     def step(self, line: str) -> None:
         self._steps += 1
         self._console.print(f"\n{self._steps}. {line}", style="bold")
+
+    def note(self, line: str) -> None:
+        self._console.print(f"   {line}", soft_wrap=True)
 
     def quote(self, lines: Iterable[tuple[str, str, str]]) -> None:
         """Show each line's speaker and text, in its style."""

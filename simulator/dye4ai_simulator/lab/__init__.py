@@ -1,0 +1,1 @@
+"""Experiments: the product's own dyes and scores, against vendors' recipes."""
