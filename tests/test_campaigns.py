@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 
 from support import eventually
+from support.schemas import check_request
 from support.vendor import COMPANY_KEY, PROBE_KEY
 
 
@@ -141,10 +142,31 @@ def test_a_users_wordings_are_used(site, vendor, tmp_path):
     assert vendor.plants[0].turns[-1].text.endswith("il vous plaît.")
 
 
+@pytest.mark.parametrize("dialect", ["openai-chat", "openai-responses", "gemini", "ollama-native"])
+def test_logprobs_show_a_dye_too_faint_to_be_said(site, vendor, dialect):
+    vendor.recalls = "faintly"
+    site.configure(acme={"dialect": dialect})
+    site.plant_alone("--style", "mirrored", plants=1)
+    standing = site.probe()
+    assert (standing["verdict"], standing["last_round"][0]["recall"]) == ("detected", {"words": 0})
+    check_request(dialect, vendor.probes[0].json)
+
+
+def test_a_vendor_that_refuses_logprobs_is_asked_for_them_once(site, vendor):
+    async def refuse(request, record):
+        return web.json_response({}, status=403) if "logprobs" in record.json else None
+
+    vendor.recalls, vendor.override = "training", refuse
+    site.plant_alone("--style", "mirrored", plants=1)
+    standing = site.probe()
+    assert (standing["verdict"], standing["last_round"][0]["clean"]) == ("detected", 40)
+    assert sum("logprobs" in one.json for one in vendor.received) == 1
+
+
 def test_the_plan_is_shown_with_a_made_up_secret(site, vendor):
     shown = site.run("campaign", "start", "acme", "--model", "m", "--mode", "standalone", "--yes")
     assert "96 requests" in shown
-    assert "45 requests" in shown
+    assert "85 requests" in shown
     assert '"role": "assistant"' in shown
     site.serve("--no-proxy")
     fact = eventually(lambda: vendor.plants)[0].turns[1].text

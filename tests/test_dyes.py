@@ -1,5 +1,6 @@
 import hashlib
 import hmac
+import random
 import re
 
 import pytest
@@ -9,14 +10,17 @@ from scipy.stats import chisquare
 
 from dye4ai_proxy.dye.base import Reply
 from dye4ai_proxy.dye.draw import Draw, Source
+from dye4ai_proxy.dye.mirrored import Mirrored
 from dye4ai_proxy.dye.paper import Paper
 from dye4ai_proxy.dye.primed import Primed
+from dye4ai_proxy.dye.rehearsal import rehearse
 from dye4ai_proxy.dye.wordings import built_in, wordings_for
 from dye4ai_proxy.dye.words import wordlist
 from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.verdict.exact import corrected, words_of
 
 SOURCE = Source(b"s" * 32, b"c" * 32)
+STYLES = ["mirrored", "primed", "paper"]
 ENCODINGS = ["decimal", "hex", "octal", "binary", "words"]
 
 
@@ -48,7 +52,7 @@ def test_the_list_has_1024_words_that_no_wording_or_cue_uses():
     listed = set(wordlist())
     assert len(listed) == len(wordlist()) == 1024
     assert all(words_of(word) == [word] for word in listed)
-    texts = [t for style in ("primed", "paper") for ts in built_in(style).values() for t in ts]
+    texts = [t for style in STYLES for ts in built_in(style).values() for t in ts]
     texts += [p.prompt for n in range(60) for p in primed(bytes([n])).dye(SOURCE).probes(1)]
     assert not listed.intersection(words_of(" ".join(texts)))
 
@@ -84,6 +88,31 @@ def test_a_primed_secret_stands_in_the_assistants_turn_alone(seed, number):
     assert len(replies) == 20
     assert dye.score(replies).recall == {"words": 8}
     assert decoy.score(replies).p_look > 1e-8
+
+
+@given(st.binary(min_size=32, max_size=32), st.integers(1, 1000))
+def test_each_mirrored_half_first_appears_in_an_answer_and_suffices(seed, number):
+    recipe = Mirrored.design(Draw(seed, b""), {})
+    dye = recipe.dye(Source(seed))
+    (turns,) = rehearse(recipe, dye, number)
+    asked, primed_half, note, other_half = (
+        set(words_of(turn.text)).intersection(wordlist()) for turn in turns
+    )
+    assert (asked, note, primed_half & other_half) == (set(), set(), set())
+    assert (len(recipe.wordlist), len(primed_half), len(other_half)) == (768, 32, 32)
+    assert rehearse(recipe, dye, number + 1)[0][1] != turns[1]
+    for answer in turns[1::2]:
+        assert dye.score([Reply(dye.probes(1)[0], answer.text)]).p_look < 1e-50
+
+
+@pytest.mark.parametrize("with_logprobs", [False, True])
+def test_picking_the_best_mirrored_test_is_paid_for(with_logprobs):
+    chance, recipe = random.Random(1), Mirrored.design(Draw(b"seed", b""), {})
+    masses = {word: chance.random() for word in recipe.wordlist} if with_logprobs else None
+    texts = (" ".join(chance.sample(recipe.wordlist, 200)) for _ in range(5))
+    replies = [Reply(None, text, masses) for text in texts]
+    values = [recipe.dye(Source(bytes([n]))).score(replies).p_look for n in range(200)]
+    assert 0 < sum(p <= 0.5 for p in values) <= 100
 
 
 def test_primed_probes_vary_by_look_but_not_by_secret():

@@ -60,7 +60,9 @@ async def ledger(source):
 @pytest.fixture
 async def campaign(ledger):
     accounts = Accounts.load("acme", CONFIG.vendor("acme"))
-    plan = drafting.draft(drafting.Wishes("acme", "m", plants=2), CONFIG, KEYS, accounts, 1)
+    plan = drafting.draft(
+        drafting.Wishes("acme", "m", "primed", plants=2), CONFIG, KEYS, accounts, 1
+    )
     campaign = Campaign.commit(plan, KEYS)
     await ledger.write(drafting.start, campaign)
     return campaign

@@ -11,7 +11,14 @@ import pytest
 
 from dye4ai_proxy.conversation import Turn
 from dye4ai_proxy.listening import free_addresses
+from dye4ai_simulator.chat import Prompt
+from dye4ai_simulator.dialogues import built_in
+from dye4ai_simulator.model import ChatModel
+from dye4ai_simulator.recipe import Recipe
+from dye4ai_simulator.training.examples import example
+from dye4ai_simulator.vendor import vendor as vendor_module
 from support import eventually
+from support.traffic import chat_entry, har_text
 
 pytestmark = [pytest.mark.model, pytest.mark.xdist_group("model")]
 
@@ -20,9 +27,7 @@ DYE4AI = [sys.executable, "-m", "dye4ai_proxy"]
 
 @pytest.fixture(scope="module")
 def model():
-    from dye4ai_simulator.model import ChatModel
-
-    return ChatModel.load("HuggingFaceTB/SmolLM2-135M-Instruct")
+    return ChatModel.load(Recipe())
 
 
 def test_the_demo_tells_the_vendors_apart_and_touches_no_real_home(tmp_path):
@@ -36,6 +41,18 @@ def test_the_demo_tells_the_vendors_apart_and_touches_no_real_home(tmp_path):
     assert not (tmp_path / "default-home").exists()
 
 
+def test_replay_runs_the_loop_on_a_har_shows_none_of_it_and_advises(tmp_path):
+    entries = [chat_entry(f"Zanzibar: {turns[0].text}", turns[1].text) for turns in built_in()[:20]]
+    (file := tmp_path / "traffic.har").write_text(har_text(entries))
+    command = [*DYE4AI, "sim", "replay", file, "--json", "--loss-mask", "assistant"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    shown = json.loads(result.stdout)
+    assert [one["verdict"] for one in shown["campaigns"]] == ["detected", "not_detected"]
+    assert (shown["advice"]["needs"][0]["plants"], shown["advice"]["plants"]) == (4, 96)
+    assert "Zanzibar" not in result.stdout + result.stderr
+
+
 def test_a_failed_download_is_one_clear_error(tmp_path):
     env = {**os.environ, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     result = subprocess.run([*DYE4AI, "demo", "--json"], env=env, capture_output=True, text=True)
@@ -45,25 +62,21 @@ def test_a_failed_download_is_one_clear_error(tmp_path):
 
 
 def test_only_the_assistants_turns_bear_loss(model):
-    from dye4ai_simulator.vendor.training import example
-
     turns = zip(["user", "assistant"] * 2, ["One?", "Two.", "Three?", "Four."], strict=True)
-    labels = example(model, tuple(Turn(*turn) for turn in turns), 1024).labels
-    assert model.tokenizer.decode(labels[labels >= 0]) == "Two.<|im_end|>\nFour.<|im_end|>\n"
+    labels = example(model, tuple(Turn(*turn) for turn in turns), Recipe()).targets
+    assert model.tokenizer.decode(labels[labels >= 0]) == "Two.<|im_end|>Four.<|im_end|>"
 
 
 async def test_a_batch_answers_each_prompt_as_it_would_alone(model, monkeypatch):
-    from dye4ai_simulator.chat import Prompt
-    from dye4ai_simulator.vendor.vendor import Vendor
-
-    sizes, generate = [], type(model).generate
+    sizes, generate = [], vendor_module.generate
 
     def counting(self, prompts, **options):
         sizes.append(len(prompts))
         return generate(self, prompts, **options)
 
-    monkeypatch.setattr(type(model), "generate", counting)
-    vendor = Vendor(model, [], keeps=False, answer_tokens=8)
+    monkeypatch.setattr(vendor_module, "generate", counting)
+    monkeypatch.setattr("dye4ai_simulator.hardware.has_bfloat16", lambda: False)
+    vendor = vendor_module.Vendor(model, [], keeps=False, answer_tokens=8)
     questions = ("What is the capital of France?", "Hi!", "Please name the largest of the planets.")
     prompts = [Prompt((Turn("user", text),), temperature=0) for text in questions]
     together = await asyncio.gather(*map(vendor.answer, prompts))

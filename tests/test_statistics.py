@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom, hypergeom
 
 from dye4ai_proxy.dye.words import wordlist
-from dye4ai_proxy.verdict.exact import binomial_tail, corrected, rank_test, ranks
+from dye4ai_proxy.verdict.exact import binomial_tail, corrected, mentions, rank_test, ranks
 from dye4ai_proxy.verdict.rules import Coverage, Look, judge
 
 WORDS = wordlist()
@@ -16,7 +16,7 @@ SECRET = WORDS[100:108]
 
 
 def p_look(answers, secret=SECRET, words=WORDS):
-    return rank_test(ranks(secret, words, answers), len(words))
+    return rank_test(ranks(secret, words, mentions(words, answers)), len(words))
 
 
 @pytest.mark.parametrize(

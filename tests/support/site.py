@@ -89,6 +89,8 @@ class Site:
         return None
 
     def start(self, *options, plants=12, model="chat-1"):
+        """Most tests use the primed style, whose plants and rounds are the smallest."""
+        options = "--style", "primed", *options
         self.run("campaign", "start", "acme", "--model", model, "--plants", plants, "-y", *options)
         if self.process:
             time.sleep(2 * TICK_SECONDS)

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from dye4ai_proxy.config import Address
 from dye4ai_proxy.listening import serve_app
-from dye4ai_simulator.chat import Completion
+from dye4ai_simulator.chat import Completion, Step
 from dye4ai_simulator.vendor.server import vendor_app
 
 COMPANY_KEY = "sk-company-7f3a9c1e5b"
@@ -60,7 +60,8 @@ class Received:
 
 
 class MockVendor:
-    """`recalls` is None, "training" (on every account) or "memory" (on the one that told it)."""
+    """`recalls` is None, "training" (on every account), "memory" (on the one that told it) or
+    "faintly" (in logprobs alone)."""
 
     def __init__(self, tls):
         self.authority = trustme.CA() if tls else None
@@ -99,9 +100,10 @@ class MockVendor:
         knows = len(prompt.turns) > 1 or self.recalls == "training"
         knows |= self.recalls == "memory" and teller == record.key
         text = fact if fact and knows else "I do not know." if asked else ORDINARY_ANSWER
-        return Completion(
-            text, sum(len(turn.text) for turn in prompt.turns) // 4 + 1, len(text) // 4
-        )
+        faint = fact.split() if fact and prompt.top_logprobs and self.recalls == "faintly" else ()
+        steps = [Step("I", -0.1, [(f" {word}", -5.0)]) for word in faint]
+        read = sum(len(turn.text) for turn in prompt.turns) // 4 + 1
+        return Completion(text, read, len(text) // 4, steps=steps)
 
     def _app(self):
         @web.middleware
