@@ -115,7 +115,7 @@ def test_a_command_supplies_a_token_and_is_run_again_when_it_expires(site, vendo
     site.plant_alone(plants=3)
     first, expired, renewed, last = (one.headers["authorization"] for one in vendor.ours)
     assert first == expired != renewed == last
-    assert b"token-" not in site.everything_written()
+    assert first.split()[1].encode() not in site.everything_written()
     with site.http("proxy", key=None) as http:
         site.stop()
         site.serve()

@@ -30,6 +30,10 @@ def device() -> torch.device:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        # A kernel is cached for each shape, and rows never repeat one. Strewn through the heap,
+        # thousands of them would keep its freed space from being used again.
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
     return torch.device("cpu")
 
 
