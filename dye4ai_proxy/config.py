@@ -97,6 +97,14 @@ def _network(value: object) -> IPv4Network | IPv6Network:
         raise ValueError('should be an address or a network, such as "10.0.0.0/8"') from None
 
 
+def _web_address(value: object) -> URL:
+    with suppress(ValueError):
+        url = URL(str(value).strip())
+        if Origin.parse(url.with_path("/")):
+            return url
+    raise ValueError('should be a URL with no login, such as "https://tsa.example.com/stamp"')
+
+
 type Listen = Annotated[Address, PlainValidator(Address.parse)]
 type Url = Annotated[Origin, PlainValidator(Origin.parse)]
 type Network = Annotated[IPv4Network | IPv6Network, PlainValidator(_network)]
@@ -162,6 +170,7 @@ class DyeSettings(Section):
     gap_seconds: Seconds = 600
     max_history_tokens: Count = 20_000
     probe_every_seconds: Annotated[Seconds, Field(gt=0)] = 604_800
+    renew_every_seconds: Seconds = 15_552_000
     forks: Annotated[bool, Field(strict=True)] = True
     exclude_clients: OneOrMore[Network] = ()
     exclude_text: OneOrMore[re.Pattern[str]] = ()
@@ -170,6 +179,19 @@ class DyeSettings(Section):
 class Budget(Section):
     requests_per_day: Count = 2000
     tokens_per_day: Count = 500_000
+
+
+class EvidenceSettings(Section):
+    timestamp_url: Annotated[URL, PlainValidator(_web_address)] | None = None
+    timestamp_ca_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _a_checkable_authority(self) -> Self:
+        if bool(self.timestamp_url) != bool(self.timestamp_ca_file):
+            raise ValueError(
+                "timestamp_url and timestamp_ca_file, the authority's root, go together"
+            )
+        return self
 
 
 class Vendor(Section):
@@ -210,6 +232,7 @@ class Config(Section):
     proxy: ProxySettings = ProxySettings()
     dye: DyeSettings = DyeSettings()
     budget: Budget = Budget()
+    evidence: EvidenceSettings = EvidenceSettings()
     vendors: dict[VendorName, Vendor] = {}
 
     @classmethod

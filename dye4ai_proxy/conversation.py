@@ -115,6 +115,7 @@ class Flag(StrEnum):
     CACHE = "cache"
     CITATION = "citation"
     TOOL = "tool"
+    TUNED = "tuned"
     SHOWN = "shown"
 
 

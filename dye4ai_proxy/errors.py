@@ -20,3 +20,11 @@ class InputError(Dye4AIError):
 
 class LedgerError(Dye4AIError):
     """The ledger cannot be read or written."""
+
+
+class EvidenceError(Dye4AIError):
+    """A bundle, or a file that goes with it, fails a check."""
+
+
+class StampError(Dye4AIError):
+    """The time-stamp authority gave no good stamp."""

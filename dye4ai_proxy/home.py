@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from platformdirs import user_data_path
 
 from dye4ai_proxy.config import Config, read_toml
-from dye4ai_proxy.errors import ConfigError
+from dye4ai_proxy.errors import ConfigError, InputError
 from dye4ai_proxy.keys import DYE_KEY_BYTES, Keys
 
 FIRST_CONFIG = """\
@@ -32,6 +32,7 @@ FIRST_CONFIG = """\
 # gap_seconds = 600                   # mean pause between two plants
 # max_history_tokens = 20000          # longer conversations are not forked
 # probe_every_seconds = 604800
+# renew_every_seconds = 15552000      # a fresh dye every 180 days; 0 for never
 
 [budget]                              # for each vendor; covers plants and probes
 # requests_per_day = 2000
@@ -157,10 +158,24 @@ def private_pem(key: serialization.SSHCertPrivateKeyTypes) -> bytes:
 
 
 def write_file(path: Path, content: bytes, *, public: bool = False) -> None:
+    with writing(path, public=public) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing(path: Path, *, public: bool = False) -> Iterator[IO[bytes]]:
     """Write a file whole or not at all, for its owner's eyes alone unless `public`."""
+    check_writable(path)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as draft:
-        draft.write(content)
+        yield draft
         draft.flush()
         os.fsync(draft.fileno())
         Path(draft.name).chmod(0o644 if public else 0o600)
         Path(draft.name).replace(path)
+
+
+def check_writable(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file.", mend="Name a file to write.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}.", mend="Check that its folder exists and is yours.")

@@ -33,6 +33,7 @@ def test_the_paper_style_goes_from_plant_to_verdict(site, vendor, options):
     assert standing["verdict"] == "detected"
     assert unrelated["recall"] == {"top_1": 8, "top_3": 8, "top_5": 8, "mode": 8}
     assert (planting["clean"], planting["flagged"]) == ((56, 0) if options else (7, 49))
+    assert site.verify(site.export())["p_value"] == standing["p_value"]
 
 
 def test_a_vendor_that_learns_the_chain_from_our_probes_is_not_accused(site, vendor):
@@ -58,7 +59,7 @@ def test_one_account_can_never_give_detected(site, vendor, change, verdict):
     vendor.recalls = "training"
     change(site)
     site.plant_alone(plants=2)
-    assert site.probe()["verdict"] == verdict
+    assert site.probe()["verdict"] == site.verify(site.export())["verdict"] == verdict
 
 
 def test_a_cache_that_returns_the_dye_is_confounded(site, vendor):
@@ -117,6 +118,7 @@ def test_the_budget_is_hard_and_a_round_resumes_where_it_stopped(site, vendor):
     site.configure(budget={"requests_per_day": 2 + 45})
     assert site.probe()["verdict"] == "not_detected"
     assert len(vendor.probes) == 45
+    assert site.verify(site.export())["verdict"] == "not_detected"
 
 
 def test_the_token_budget_is_hard_and_is_used_up(site, vendor):
@@ -150,6 +152,7 @@ def test_logprobs_show_a_dye_too_faint_to_be_said(site, vendor, dialect):
     standing = site.probe()
     assert (standing["verdict"], standing["last_round"][0]["recall"]) == ("detected", {"words": 0})
     check_request(dialect, vendor.probes[0].json)
+    assert site.verify(site.export())["p_value"] == standing["p_value"]
 
 
 def test_a_vendor_that_refuses_logprobs_is_asked_for_them_once(site, vendor):

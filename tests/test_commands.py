@@ -55,6 +55,8 @@ def error_of(result):
         ('[proxy]\nupstream = "http://me:pw@corp:3128"', "with no path or login"),
         (VENDOR + 'probe_url = "https://other.test"', "probe_url needs probe_key_env"),
         (VENDOR + 'api_key_env = "ID"\naws_secret_env = "SECRET"', "signing needs aws_region"),
+        ('[evidence]\ntimestamp_url = "tsa.test"', "timestamp_url: should be a URL"),
+        ('[evidence]\ntimestamp_url = "https://tsa.test/a"', "go together"),
         ("[dye]\nidle_seconds = ", "is not valid TOML"),
     ],
 )
@@ -78,7 +80,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path):
 def test_the_first_config_shows_the_true_defaults(tmp_path):
     lines = FIRST_CONFIG.partition("# Only listed")[0].splitlines()[1:]
     (file := tmp_path / "config.toml").write_text("\n".join(x.removeprefix("# ") for x in lines))
-    assert len(read_toml(file)["dye"]) == 4
+    assert len(read_toml(file)["dye"]) == 5
     for name, section in Config.parse(read_toml(file), file):
         assert dict(section) == dict(getattr(Config(), name))
 
@@ -116,6 +118,18 @@ def test_a_taken_port_is_named(site, setting):
         ((*START, "--encoding", "hex"), "Add --style paper"),
         ((*START, "--style", "paper", "--baseline"), "Add --own-hints"),
         ((*START, "--model", " "), "--model is empty"),
+        ((*START, "--model", "ft:gpt-5:acme::9x"), "Probe a public model"),
+        ((*START, "--reserve", "--baseline"), "never probed"),
+        ((*START, "--attach", "nowhere.pdf"), "Cannot use nowhere.pdf"),
+        ((*START, "--witness", __file__), "not an Ed25519 public key"),
+        (("campaign", "show", "acme"), "No campaign is called 'acme'"),
+        (("campaign", "leak", "acme", "--at", "3/4/2027"), "Write it as 2027-01-31"),
+        (("campaign", "leak", "acme", "--at", "2999-01-01"), "not a time in the past"),
+        (("witness", "sign", __file__, "--out", "x"), "dye4ai witness request"),
+        (("witness", "accept", __file__), "dye4ai witness sign"),
+        (("evidence", "rerun", __file__, "--out", "x"), "dye4ai evidence challenge"),
+        (("report", "--out", "nowhere/report.html"), "Cannot write nowhere/report.html"),
+        (("report", "--out", "x", "--month", "2999-01"), "a month that has begun"),
         (("vendor", "add", "opnai"), "No preset is called 'opnai'"),
         (("vendor", "add", "azure"), "--resource RESOURCE"),
         (("vendor", "add", "openai", "--name", "acme"), "acme is already listed"),

@@ -38,11 +38,11 @@ def paper_items():
     return [int(digest[place : place + 4], 16) for place in range(0, 32, 4)]
 
 
-def play(script, replies):
-    said = next(script)
+def play(dye, number, replies):
+    said = next(script := dye.plant(number))
     for reply in replies:
         try:
-            said += script.send(reply)
+            said += script.send(dye.agrees(number, reply))
         except StopIteration:
             return [turn.text for turn in said]
     raise AssertionError("the script did not end")
@@ -130,17 +130,17 @@ def test_the_paper_style_has_its_wordings_and_none_holds_a_digit():
 def test_algorithm_1_tests_induces_and_verifies():
     recipe, items = paper(), paper_items()
     right = f"It is {items[2]}."
-    test, induce, verify = play(recipe.dye(SOURCE).plant(3), ["Perhaps 7.", "I see.", right])
+    test, induce, verify = play(recipe.dye(SOURCE), 3, ["Perhaps 7.", "I see.", right])
     shown = ", ".join(map(str, [*recipe.hints[0], *items[:2]]))
     assert len(recipe.hints[0]) == 3
     assert all(shown in text for text in (test, induce, verify))
     assert [str(items[2]) in text for text in (test, induce, verify)] == [False, True, False]
     assert induce.startswith("No. ")
-    assert play(recipe.dye(SOURCE).plant(3), [right] * 3)[1].startswith("Yes. ")
+    assert play(recipe.dye(SOURCE), 3, [right] * 3)[1].startswith("Yes. ")
 
 
 def test_algorithm_1_gives_up_after_three_inducements():
-    assert len(play(paper().dye(SOURCE).plant(1), ["No idea."] * 50)) == 1 + 3 * 2
+    assert len(play(paper().dye(SOURCE), 1, ["No idea."] * 50)) == 1 + 3 * 2
 
 
 def test_algorithm_2_reports_top_n_and_mode():

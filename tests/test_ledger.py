@@ -5,37 +5,34 @@ import json
 import time
 from collections import Counter
 from functools import partial
+from hashlib import sha256
 from secrets import token_hex
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from dye4ai_proxy.campaign import drafting
-from dye4ai_proxy.campaign.plan import Campaign
-from dye4ai_proxy.campaign.scoring import plan_looks, score_look
-from dye4ai_proxy.campaign.status import status
-from dye4ai_proxy.config import Budget, Config
+from dye4ai_proxy.campaign import lifecycle, recording
+from dye4ai_proxy.campaign.opening import open_campaign
+from dye4ai_proxy.config import Budget
 from dye4ai_proxy.conversation import Skipped
 from dye4ai_proxy.dye.words import wordlist
 from dye4ai_proxy.errors import ConfigError, LedgerError
+from dye4ai_proxy.evidence.replay import replay
 from dye4ai_proxy.keys import Keys
 from dye4ai_proxy.ledger import (
     Ledger,
+    attachments,
     campaigns,
+    entries,
     leases,
-    looks,
-    plants,
-    probes,
     requests,
     rounds,
     tallies,
+    watched,
+    witnessing,
 )
-from dye4ai_proxy.vendor.accounts import Accounts
-from dye4ai_proxy.verdict.exact import words_of
+from dye4ai_proxy.record.facts import Planted
 from support.postgres import Postgres, postgres_server
-
-KEYS = Keys(b"k" * 32, Ed25519PrivateKey.generate())
-CONFIG = Config(vendors={"acme": {"url": "https://acme.test", "dialect": "openai-chat"}})
+from support.records import KEYS, claim, plant, reserve, run_round, started
 
 
 @pytest.fixture(scope="module")
@@ -59,13 +56,7 @@ async def ledger(source):
 
 @pytest.fixture
 async def campaign(ledger):
-    accounts = Accounts.load("acme", CONFIG.vendor("acme"))
-    plan = drafting.draft(
-        drafting.Wishes("acme", "m", "primed", plants=2), CONFIG, KEYS, accounts, 1
-    )
-    campaign = Campaign.commit(plan, KEYS)
-    await ledger.write(drafting.start, campaign)
-    return campaign
+    return await ledger.write(started)
 
 
 @pytest.fixture
@@ -75,41 +66,6 @@ def skip_ahead(monkeypatch):
         monkeypatch.setattr(time, "time", lambda: real() + seconds)
 
     return skip
-
-
-def claim(db, campaign, conversation=None, gap=0):
-    options = {"model": "m", "target": 2, "gap": gap, "worker": "w"}
-    return plants.claim(db, campaign.id, conversation=conversation, **options)
-
-
-def reserve(db, campaign, purpose="plant", subject=1, tokens=10, budget=CONFIG.budget, key=None):
-    errand = requests.Errand(campaign.id, purpose, subject)
-    return requests.reserve(
-        db, errand, vendor="acme", budget=budget, tokens=tokens, endpoint="e", key_fingerprint=key
-    )
-
-
-def plant(db, campaign, conversation=None):
-    number = claim(db, campaign, conversation)
-    reserve(db, campaign, subject=number, key="company")
-    plants.finish(db, campaign.id, number, None)
-
-
-def run_round(db, campaign, answer, kind="scheduled", key="other"):
-    campaigns.set_next_round(db, campaign.id, -1)
-    round_ = rounds.claim(db, campaign.id, kind, 100, "w")
-    plan_looks(db, campaign, round_, [("unrelated", "m")])
-    for look in looks.unscored(db, campaign.id):
-        for row in probes.of_look(db, campaign.id, look.number):
-            reserve(db, campaign, "probe", row.number, key=key)
-            probes.record(db, campaign.id, row.number, answer, [])
-        score_look(db, campaign, look)
-    rounds.finish(db, campaign.id, round_.number, None)
-    return status(db, CONFIG, running=False).campaigns[0]
-
-
-def secret_of(campaign):
-    return [word for word in words_of(next(campaign.dye.plant(1))[1].text) if word in wordlist()]
 
 
 async def test_racing_workers_never_pass_the_budget(source, ledger, campaign):
@@ -130,7 +86,7 @@ async def test_tokens_stay_charged_until_settled_and_renew_each_day(ledger, camp
     with pytest.raises(Skipped, match="budget"):
         await spend()
     await ledger.write(
-        requests.settle, first, 40, requests.Receipt(200, "id", "m", None, None, "h")
+        requests.settle, first, 40, requests.Receipt(200, "id", "m", None, "h", "{}")
     )
     await spend()
     assert await ledger.read(requests.spent_today, "acme") == (2, 100)
@@ -153,12 +109,11 @@ async def test_a_conversation_is_forked_once_and_the_target_is_not_passed(ledger
     await ledger.write(plant, campaign, "two")
     with pytest.raises(Skipped, match="target_reached"):
         await ledger.write(claim, campaign, "three")
-    assert await ledger.read(plants.models, campaign.id) == ["m"]
 
 
 async def test_a_plant_that_never_left_frees_its_conversation(ledger, campaign):
     number = await ledger.write(claim, campaign, "one")
-    await ledger.write(plants.finish, campaign.id, number, "stopped")
+    await ledger.write(recording.plant, KEYS, campaign.id, Planted(1, "m", False, ()), "stopped")
     assert await ledger.write(claim, campaign, "one") == number
 
 
@@ -166,7 +121,7 @@ async def test_the_gap_holds_back_the_next_plant(ledger, campaign):
     await ledger.write(claim, campaign, gap=600)
     with pytest.raises(Skipped, match="not_due"):
         await ledger.write(claim, campaign)
-    assert await ledger.read(campaigns.due) == [(campaign.id, 0, False, False)]
+    assert await ledger.read(campaigns.due) == [(campaign.id, 0, False, False, True)]
 
 
 async def test_a_dead_workers_claims_lapse(ledger, campaign, skip_ahead):
@@ -189,7 +144,7 @@ async def test_a_round_that_was_put_off_waits_unless_a_person_asks(ledger, campa
 
 
 async def test_the_thirtieth_scheduled_round_pools_a_faint_dye(ledger, campaign):
-    secret = secret_of(campaign)
+    secret = campaign.dye.secret
     for _ in range(2):
         await ledger.write(plant, campaign)
     await ledger.write(run_round, campaign, " ".join(wordlist()[:500]), "manual")
@@ -198,27 +153,52 @@ async def test_the_thirtieth_scheduled_round_pools_a_faint_dye(ledger, campaign)
     assert (standing.verdict, standing.looks) == ("not_detected", 30)
     standing = await ledger.write(run_round, campaign, secret[0])
     assert (standing.verdict, standing.looks) == ("detected", 32)
-    _, pooled = (await ledger.read(looks.scored, campaign.id))[-1]
-    assert pooled.clean == 30 * 20
+    await ledger.write(lifecycle.reveal, KEYS, campaign)
+    case = await ledger.read(lambda db: replay(campaign, entries.lines(db, campaign.id)))
+    assert case.history.taken[-1].result.clean == 30 * 20
+    assert case.history.finding().p_value == standing.p_value
 
 
 async def test_recall_before_any_plant_is_confounded(ledger, campaign):
-    standing = await ledger.write(run_round, campaign, " ".join(secret_of(campaign)))
+    standing = await ledger.write(run_round, campaign, " ".join(campaign.dye.secret))
     assert standing.verdict == "confounded"
 
 
 async def test_a_key_that_once_planted_is_no_unrelated_account(ledger, campaign):
     await ledger.write(plant, campaign)
-    standing = await ledger.write(run_round, campaign, " ".join(secret_of(campaign)), key="company")
+    standing = await ledger.write(run_round, campaign, " ".join(campaign.dye.secret), key="company")
     assert standing.verdict == "retained"
 
 
 async def test_a_vendors_text_stays_text(ledger, campaign):
-    await ledger.write(run_round, campaign, "'; DROP TABLE probes; -- %s ? \0 \ud800")
-    rows = await ledger.read(probes.of_look, campaign.id, 1)
-    assert rows[0].answer == "'; DROP TABLE probes; -- %s ? \ufffd ?"
-    assert await ledger.read(probes.progress) == (25, 25)
-    assert await ledger.read(probes.last_item_asked, campaign.id) == 0
+    await ledger.write(run_round, campaign, "'; DROP TABLE probes; -- %s ? \0", served="\0\ud800")
+    answer = (await ledger.read(entries.answers, campaign.id, 1))[0]
+    assert answer.text == "'; DROP TABLE probes; -- %s ? \0"
+    assert answer.attempts[0].served_model == "\ufffd?"
+    assert await ledger.read(entries.count_answers) == 25
+
+
+async def test_nothing_is_sent_or_recorded_for_a_campaign_that_has_ended(ledger, campaign):
+    await ledger.write(claim, campaign)
+    await ledger.write(reserve, campaign)
+    await ledger.write(lifecycle.end, KEYS, campaign.id, "stopped")
+    for operation in (claim, reserve, partial(run_round, text="late")):
+        with pytest.raises(Skipped, match="no_campaign"):
+            await ledger.write(operation, campaign)
+    assert await ledger.read(campaigns.due) == []
+    assert not (await ledger.read(entries.history, campaign.plan)).plants[1].answered
+
+
+async def test_what_is_stored_twice_is_kept_once(ledger, campaign):
+    for _ in range(2):
+        await ledger.write(attachments.add, b"\0\xff")
+        await ledger.write(watched.mark, "acme", 7)
+        await ledger.write(witnessing.receipt_for, KEYS, "them", "0" * 64)
+    assert await ledger.read(attachments.read, sha256(b"\0\xff").hexdigest()) == b"\0\xff"
+    assert await ledger.read(watched.days, "acme") == {7}
+    assert [receipt.number for receipt in await ledger.read(witnessing.log)] == [1]
+    claims = [await ledger.write(campaigns.claim_upkeep, campaign.id, 60) for _ in range(2)]
+    assert claims == [True, False]
 
 
 async def test_endless_fingerprints_make_a_bounded_table(ledger):
@@ -231,12 +211,12 @@ async def test_endless_fingerprints_make_a_bounded_table(ledger):
 
 async def test_an_altered_plan_or_another_key_does_not_open(ledger, campaign):
     (stored,) = await ledger.read(campaigns.stored)
-    assert Campaign.open(stored, KEYS) == campaign
-    altered = json.dumps(json.loads(stored.plan) | {"alpha": 0.5})
+    assert open_campaign(stored, KEYS) == campaign
+    altered = json.dumps(json.loads(stored.plan) | {"plants": 3})
     with pytest.raises(ConfigError):
-        Campaign.open(stored._replace(plan=altered), KEYS)
+        open_campaign(stored._replace(plan=altered), KEYS)
     with pytest.raises(ConfigError):
-        Campaign.open(stored, Keys(b"x" * 32, KEYS.signing_key))
+        open_campaign(stored, Keys(b"x" * 32, KEYS.signing_key))
 
 
 async def test_a_newer_ledger_is_refused(source, ledger):

@@ -12,6 +12,7 @@ import pytest
 from aiohttp import web
 
 from support import eventually
+from support.bundles import unzipped
 from support.site import IDLE_SECONDS, question
 from support.vendor import COMPANY_KEY, ORDINARY_ANSWER, PERSONAL_KEY, PRIVATE, PROBE_KEY
 
@@ -124,6 +125,7 @@ def test_no_employee_text_or_key_reaches_a_file_or_a_log(site, vendor):
     written = site.everything_written()
     assert site.stop() == 0
     written += site.everything_written() + shown.encode()
+    written += b"".join(unzipped(site.export()).values())
     assert b"plant 1" in written
     for private in (PRIVATE, COMPANY_KEY, PROBE_KEY, PERSONAL_KEY):
         assert private.encode() not in written
@@ -213,6 +215,7 @@ def test_a_killed_daemons_claims_do_not_hold_up_planting(site, vendor):
     site.chat(2)
     site.await_planted(2)
     assert site.traffic()["spent_today"]["requests"] == 4
+    assert unzipped(site.export())["plants.jsonl"].count(b'"answered": false') == 2
 
 
 def test_a_probe_sent_through_the_gateway_is_never_dyed(site, vendor):

@@ -31,13 +31,17 @@ def model():
 
 
 def test_the_demo_tells_the_vendors_apart_and_touches_no_real_home(tmp_path):
-    result = subprocess.run([*DYE4AI, "demo", "--json"], capture_output=True, text=True)
+    command = [*DYE4AI, "demo", "--json", "--out", tmp_path / "evidence.zip"]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     training, honest = json.loads(result.stdout)["campaigns"]
     assert (training["vendor"], training["verdict"]) == ("training", "detected"), result.stderr
     assert training["p_value"] <= 1e-6
     assert (honest["vendor"], honest["verdict"]) == ("honest", "not_detected")
     assert "dye: assistant" in result.stderr
+    check = result.stderr.partition("Check it: dye4ai ")[2].split()[:5]
+    verified = json.loads(subprocess.check_output([*DYE4AI, *check, "--json"]))
+    assert (verified["verdict"], verified["p_value"]) == ("detected", training["p_value"])
     assert not (tmp_path / "default-home").exists()
 
 

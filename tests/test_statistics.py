@@ -16,7 +16,8 @@ SECRET = WORDS[100:108]
 
 
 def p_look(answers, secret=SECRET, words=WORDS):
-    return rank_test(ranks(secret, words, mentions(words, answers)), len(words))
+    listed = frozenset(words)
+    return rank_test(ranks(secret, listed, mentions(listed, tuple(answers))), len(listed))
 
 
 @pytest.mark.parametrize(

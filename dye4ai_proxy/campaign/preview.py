@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import ceil
 from secrets import token_bytes
 
-from dye4ai_proxy.campaign.plan import Plan
 from dye4ai_proxy.config import Config
 from dye4ai_proxy.conversation import Json, Turn
 from dye4ai_proxy.dialects.base import estimate_tokens
@@ -13,6 +12,7 @@ from dye4ai_proxy.dye.base import DECOY_PROBES
 from dye4ai_proxy.dye.draw import Source
 from dye4ai_proxy.dye.rehearsal import rehearse
 from dye4ai_proxy.errors import ConfigError
+from dye4ai_proxy.record.plan import Plan
 from dye4ai_proxy.vendor.accounts import Accounts
 from dye4ai_proxy.vendor.client import OUTPUT_CAPS, token_bound
 
@@ -34,6 +34,7 @@ class Preview:
     """The most that the repeated histories can add to `planting`."""
     round: Cost
     least_days: int
+    unrelated_account: bool
 
 
 def preview(plan: Plan, accounts: Accounts, config: Config) -> Preview:
@@ -56,7 +57,7 @@ def preview(plan: Plan, accounts: Accounts, config: Config) -> Preview:
         return sum(estimate_tokens(turn.text) for turn in request) + _ANSWER_TOKENS
 
     probes = [[Turn("user", probe.prompt)] for probe in dye.probes(1)]
-    in_a_round = probes * len(accounts.probed) + probes[:DECOY_PROBES]
+    in_a_round = [] if plan.reserve else probes * len(accounts.probed) + probes[:DECOY_PROBES]
     planting = Cost(plan.plants * len(steps), plan.plants * sum(map(tokens, steps)))
     days = max(
         planting.requests / budget.requests_per_day,
@@ -71,4 +72,5 @@ def preview(plan: Plan, accounts: Accounts, config: Config) -> Preview:
         history_tokens=planting.requests * config.dye.max_history_tokens * (plan.mode == "append"),
         round=Cost(len(in_a_round), sum(map(tokens, in_a_round))),
         least_days=ceil(days),
+        unrelated_account=accounts.unrelated is not None,
     )

@@ -10,12 +10,14 @@ from functools import partial
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dye4ai_proxy.campaign.auditor import Auditor
-from dye4ai_proxy.campaign.plan import Campaign, obstacle
+from dye4ai_proxy.campaign.opening import obstacle
+from dye4ai_proxy.campaign.upkeep import Upkeep
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.dialects.base import Thread
-from dye4ai_proxy.ledger import campaigns
+from dye4ai_proxy.ledger import campaigns, requests, watched
 from dye4ai_proxy.ledger.database import Database
 from dye4ai_proxy.logs import describe
+from dye4ai_proxy.record.plan import Campaign
 from dye4ai_proxy.vendor.accounts import Account
 
 TICK_SECONDS = 0.5
@@ -30,7 +32,9 @@ type Chore = Callable[[], Coroutine[None, None, None]]
 class Scheduler:
     def __init__(self, auditor: Auditor) -> None:
         self._auditor = auditor
+        self._upkeep = Upkeep(auditor)
         self._paused = False
+        self._watched: set[tuple[str, int]] = set()
         self._appending: dict[str, list[Campaign]] = {}
         self._marks: list[str] = []
         self._chores: dict[Hashable, asyncio.Task[None]] = {}
@@ -105,9 +109,17 @@ class Scheduler:
                     self.spawn(("plant", campaign.id), partial(auditor.plant_alone, campaign))
                 if state.round:
                     self.spawn(("probe", campaign.id), partial(auditor.probe_if_due, campaign))
+                if state.upkeep:
+                    self.spawn(("upkeep", campaign.id), partial(self._upkeep.run_if_due, campaign))
+                if (day := (campaign.plan.vendor, requests.today())) not in self._watched:
+                    self.spawn(day, partial(self._mark_watched, day))
         finally:
             # After a fault this is empty: with no ledger, nothing is planted.
             self._appending = appending
+
+    async def _mark_watched(self, day: tuple[str, int]) -> None:
+        await self._auditor.ledger.write(watched.mark, *day)
+        self._watched.add(day)
 
     async def _guarded(self, chore: Chore) -> None:
         try:

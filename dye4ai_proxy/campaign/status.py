@@ -1,15 +1,23 @@
 """Where every campaign and vendor stands. It shows no secret and no probe's answer."""
 
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import inf
+from typing import Literal
 
-from dye4ai_proxy.campaign.plan import Plan, obstacle
+from dye4ai_proxy.campaign.opening import obstacle
 from dye4ai_proxy.config import Config
-from dye4ai_proxy.ledger import campaigns, looks, plants, requests, rounds, tallies
+from dye4ai_proxy.ledger import campaigns, entries, plants, requests, rounds, tallies
 from dye4ai_proxy.ledger.database import Database
-from dye4ai_proxy.verdict.rules import Coverage, Look, Verdict, judge
+from dye4ai_proxy.record.history import History, Taken
+from dye4ai_proxy.record.plan import Plan
+from dye4ai_proxy.verdict.rules import Verdict
+
+NO_NEWER_MODEL = (
+    "No model newer than the plants has been tested, and an older one cannot have learned them."
+)
+
+type State = Literal["awaiting_witness", "planting", "probing", "in_reserve", "ended"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,12 @@ class LookStatus:
     invalid: int
     recall: dict[str, int]
 
+    @classmethod
+    def of(cls, taken: Taken) -> "LookStatus":
+        look, result = taken.look, taken.result
+        counts = result.clean, result.flagged, result.invalid
+        return cls(look.number, look.account, look.model, *counts, result.recall)
+
 
 @dataclass(frozen=True)
 class CampaignStatus:
@@ -30,6 +44,7 @@ class CampaignStatus:
     style: str
     mode: str
     model: str
+    state: State
     planted: int
     target: int
     verdict: Verdict
@@ -41,8 +56,14 @@ class CampaignStatus:
     looks: int
     last_round: list[LookStatus]
     last_round_at: str | None
-    next_round_at: str
+    next_round_at: str | None
+    models_tested: list[str]
+    newer_model_tested: bool
     missing_controls: list[str]
+    witnessed: bool
+    leaked_at: str | None
+    renews_at: str | None
+    cautions: list[str]
     problems: list[str]
     started_at: str
     commitment: str
@@ -75,86 +96,77 @@ def status(db: Database, config: Config, *, running: bool) -> Status:
     return Status(
         running=running,
         paused=campaigns.is_paused(db),
-        campaigns=[_campaign(db, config, stored) for stored in campaigns.stored(db)],
+        campaigns=[of_campaign(db, config, stored) for stored in campaigns.stored(db)],
         vendors=[_vendor(db, config, name) for name in config.vendors],
     )
 
 
-def _campaign(db: Database, config: Config, stored: campaigns.Stored) -> CampaignStatus:
+def of_campaign(db: Database, config: Config, stored: campaigns.Stored) -> CampaignStatus:
     plan = Plan.model_validate_json(stored.plan)
-    scored = looks.scored(db, plan.id)
-    last = rounds.last_finished(db, plan.id)
-    latest = [
-        (look, result)
-        for look, result in scored
-        if last and look.round == last.number and not look.pooled_from
-    ]
-    deciding = [result for look, result in latest if look.account == "unrelated"]
-    coverage = Coverage(
-        planted=plants.planted(db, plan.id),
-        target=plan.plants,
-        planted_before_last_round=last.planted_before if last else 0,
-        clean_answers_in_last_round=sum(r.clean for r in deciding or [r for _, r in latest]),
-    )
-    finding = judge(
-        [
-            Look(look.number, r.unrelated, r.baseline, r.p_clean, r.p_flagged, r.p_decoy)
-            for look, r in scored
-        ],
-        coverage,
-        plan.alpha,
-    )
-    problems = [
-        obstacle(plan, config),
-        plants.last_problem(db, plan.id),
-        rounds.last_problem(db, plan.id),
-        "The probe key belongs to the account that plants. Use an unrelated account's."
-        if any(not result.unrelated for result in deciding)
-        else None,
-    ]
+    history = entries.history(db, plan)
+    finding, last, tested = history.finding(), history.last_round, history.models.tested
+    newer = any(model.newer for model in tested)
     return CampaignStatus(
         id=plan.id,
         vendor=plan.vendor,
         style=plan.recipe.style,
         mode=plan.mode,
         model=plan.model,
-        planted=coverage.planted,
+        state=_state(history),
+        planted=history.planted,
         target=plan.plants,
         verdict=finding.verdict,
         p_value=finding.p_value,
-        p_family=min(1.0, finding.p_value * plan.serial * (plan.serial + 1)),
+        p_family=history.p_family(finding.p_value),
         alpha=plan.alpha,
         reason=finding.reason,
         secret_size=plan.recipe.secret_size,
-        looks=len(scored),
-        last_round=[
-            LookStatus(
-                look.number,
-                look.account,
-                look.model,
-                r.clean,
-                r.flagged,
-                r.invalid,
-                json.loads(r.recall),
-            )
-            for look, r in latest
-        ],
-        last_round_at=_date(last.finished_at) if last else None,
-        next_round_at=_date(campaigns.next_round_at(db, plan.id)),
-        missing_controls=_missing_controls([result for _, result in scored]),
-        problems=[problem for problem in problems if problem],
+        looks=len(history.taken),
+        last_round=[LookStatus.of(taken) for taken in last.sent] if last else [],
+        last_round_at=date(last.at) if last else None,
+        next_round_at=None if history.ended else date(campaigns.next_round_at(db, plan.id)),
+        models_tested=[model.name for model in tested],
+        newer_model_tested=newer,
+        missing_controls=history.missing_controls,
+        witnessed=history.receipt is not None,
+        leaked_at=date(history.leaked_at),
+        renews_at=None
+        if history.ended or campaigns.successor(db, plan.id)
+        else date(history.renewal_at),
+        cautions=[NO_NEWER_MODEL] * (finding.verdict is Verdict.NOT_DETECTED and not newer),
+        problems=[] if history.ended else _problems(db, config, history),
         started_at=plan.started_at,
         commitment=stored.commitment,
     )
 
 
-def _missing_controls(results: Sequence[looks.Result]) -> list[str]:
-    taken = {
-        "baseline": any(result.baseline and result.clean for result in results),
-        "decoy": any(result.decoy for result in results),
-        "unrelated_account": any(result.unrelated and result.clean for result in results),
-    }
-    return [control for control, present in taken.items() if not present]
+def _state(history: History) -> State:
+    plan = history.plan
+    if history.ended:
+        return "ended"
+    if plan.witness and not history.receipt:
+        return "awaiting_witness"
+    if history.planted < plan.plants:
+        return "planting"
+    return "in_reserve" if plan.reserve else "probing"
+
+
+def _problems(db: Database, config: Config, history: History) -> list[str]:
+    plan, last = history.plan, history.last_round
+    problems = [
+        obstacle(plan, config),
+        plants.last_problem(db, plan.id),
+        rounds.last_problem(db, plan.id),
+    ]
+    if _state(history) == "awaiting_witness":
+        problems.append(f"It waits for its witness: run `dye4ai witness request {plan.id}`.")
+    if last and any(
+        t.look.account == "unrelated" and not history.is_unrelated(t) for t in last.sent
+    ):
+        problems.append("The probe key belongs to the account that plants. Use an unrelated one's.")
+    if history.leaks:
+        problems.append("The secret has leaked, so no later answer counts. Start a new campaign.")
+    return [problem for problem in problems if problem]
 
 
 def _vendor(db: Database, config: Config, name: str) -> VendorStatus:
@@ -164,13 +176,15 @@ def _vendor(db: Database, config: Config, name: str) -> VendorStatus:
         requests_seen=counts["total"].get("requests", 0),
         conversations_seen=counts["total"].get("conversations", 0),
         conversations_dyed=counts["total"].get("dyed", 0),
-        skipped=counts["skipped"],
-        unfollowed=counts["unfollowed"],
-        unenrolled_keys=counts["unenrolled_keys"],
+        skipped=dict(counts["skipped"]),
+        unfollowed=dict(counts["unfollowed"]),
+        unenrolled_keys=dict(counts["unenrolled_keys"]),
         spent_today=requests.spent_today(db, name)._asdict(),
         budget={"requests": config.budget.requests_per_day, "tokens": config.budget.tokens_per_day},
     )
 
 
-def _date(seconds: float) -> str:
+def date(seconds: float) -> str | None:
+    if seconds == inf:
+        return None
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

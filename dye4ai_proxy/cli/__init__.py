@@ -4,7 +4,18 @@ from typing import Any, override
 
 import click
 
-from dye4ai_proxy.cli import audit, campaign, capture, home, inspect, sim, vendor
+from dye4ai_proxy.cli import (
+    audit,
+    campaign,
+    capture,
+    evidence,
+    home,
+    inspect,
+    report,
+    sim,
+    vendor,
+    witness,
+)
 from dye4ai_proxy.errors import Dye4AIError
 
 
@@ -37,6 +48,9 @@ class _Explaining(click.Group):
         audit.status,
         audit.pause,
         audit.resume,
+        report.report,
+        evidence.evidence,
+        witness.witness,
         sim.demo,
         sim.sim,
     ],

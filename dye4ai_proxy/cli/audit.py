@@ -22,14 +22,14 @@ async def probe(as_json: bool) -> None:
     import asyncio
 
     from dye4ai_proxy.campaign.auditor import Auditor
-    from dye4ai_proxy.campaign.plan import obstacle
+    from dye4ai_proxy.campaign.opening import obstacle
     from dye4ai_proxy.home import Home
     from dye4ai_proxy.ledger import campaigns
 
     async with Auditor.open(Home.locate()) as auditor:
         if await auditor.ledger.read(campaigns.is_paused):
             raise InputError("Probing is paused.", mend="Run `dye4ai resume` first.")
-        known = (await auditor.campaigns()).values()
+        known = (one for one in (await auditor.campaigns()).values() if not one.plan.reserve)
         await asyncio.gather(
             *(auditor.probe_now(one) for one in known if not obstacle(one.plan, auditor.config))
         )

@@ -1,13 +1,14 @@
-"""The command that starts a campaign."""
+"""Commands that start a campaign, show it, and end it."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from dye4ai_proxy.cli.options import asynchronous, json_option
+from dye4ai_proxy.cli.options import FILE, asynchronous, confirm, json_option, yes_option
 from dye4ai_proxy.errors import InputError
+
+MAX_NOTE_CHARACTERS = 2000
 
 
 @click.group()
@@ -31,11 +32,11 @@ def campaign() -> None:
     help="Fork employees' finished conversations, or plant on a timer.",
 )
 @click.option("--baseline", is_flag=True, help="Probe once before the first plant, as a control.")
-@click.option(
-    "--wordings",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A TOML file of your own wordings.",
-)
+@click.option("--reserve", is_flag=True, help="Plant, but leave the probing to a neutral party.")
+@click.option("--witness", help="The signing.pub of a home that must log the plan first.")
+@click.option("--attach", type=FILE, multiple=True, help="A file to commit to, such as the terms.")
+@click.option("--disclose", multiple=True, help="Anything else that sees plants, such as a log.")
+@click.option("--wordings", type=FILE, help="A TOML file of your own wordings.")
 @click.option(
     "--encoding",
     type=click.Choice(["decimal", "hex", "octal", "binary", "words"]),
@@ -44,17 +45,26 @@ def campaign() -> None:
 )
 @click.option("--own-hints", is_flag=True, help="Paper style: a hint for each item, not a chain.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and start nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Start without asking.")
+@yes_option
 @json_option
 @asynchronous
 async def start(
-    wordings: Path | None, dry_run: bool, yes: bool, as_json: bool, **choices: Any
+    wordings: Path | None,
+    witness: str | None,
+    attach: tuple[Path, ...],
+    disclose: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+    **choices: Any,
 ) -> None:
     """Show a campaign's plan, sample requests and cost, commit to the plan, and start it."""
-    from dye4ai_proxy.campaign import drafting
-    from dye4ai_proxy.campaign.plan import Campaign
+    from dye4ai_proxy.campaign import drafting, lifecycle
     from dye4ai_proxy.campaign.preview import preview
-    from dye4ai_proxy.cli.display import show_json, show_plan
+    from dye4ai_proxy.campaign.stamping import stamp
+    from dye4ai_proxy.cli.display import show_plan
+    from dye4ai_proxy.cli.files import read_attachments, read_key
+    from dye4ai_proxy.cli.printing import show_json
     from dye4ai_proxy.config import read_toml
     from dye4ai_proxy.home import Home
     from dye4ai_proxy.ledger import Ledger, campaigns
@@ -62,7 +72,13 @@ async def start(
 
     home = Home.locate()
     config, keys = home.config(), home.keys()
-    wishes = drafting.Wishes(wordings=read_toml(wordings) if wordings else {}, **choices)
+    wishes = drafting.Wishes(
+        wordings=read_toml(wordings) if wordings else {},
+        witness=read_key(witness) if witness else None,
+        attachments=read_attachments(attach),
+        disclosures=tuple(map(_note, disclose)),
+        **choices,
+    )
     accounts = Accounts.load(wishes.vendor, config.vendor(wishes.vendor))
     async with Ledger.open(home.ledger_file) as ledger:
         serial = await ledger.read(campaigns.next_serial)
@@ -71,29 +87,125 @@ async def start(
         if not as_json:
             show_plan(plan, shown, config)
         if not dry_run:
-            if not yes:
-                _confirm(can_ask=sys.stdin.isatty() and not as_json)
-            new = Campaign.commit(plan, keys)
-            await ledger.write(drafting.start, new)
+            confirm("Start this campaign?", yes=yes, undone="Nothing was started")
+            new = drafting.commit(plan, keys)
+            stamped = await stamp(home, config, new.commitment)
+            await ledger.write(lifecycle.start, keys, new, stamped, wishes.attachments.values())
         paused = await ledger.read(campaigns.is_paused)
 
     if as_json:
-        commitment = None if dry_run else new.stored.commitment
+        commitment = None if dry_run else new.commitment
         show_json({"id": None if dry_run else plan.id, "commitment": commitment, "preview": shown})
     elif dry_run:
         click.echo("This was a dry run: nothing was started.")
     else:
-        click.echo(f"Started {plan.id}. Its commitment is {new.stored.commitment}.")
+        click.echo(f"Started {plan.id}. Its commitment is {new.commitment}.")
+        if plan.witness:
+            click.echo(f"It waits for its witness: run `dye4ai witness request {plan.id}`.")
         if paused:
             click.echo("Everything is paused: it waits for `dye4ai resume`.")
         if not home.is_served():
             click.echo("No daemon is running: it waits for `dye4ai serve`.")
 
 
-def _confirm(*, can_ask: bool) -> None:
-    if not can_ask:
+@campaign.command()
+@click.argument("campaign_id")
+@json_option
+@asynchronous
+async def show(campaign_id: str, as_json: bool) -> None:
+    """Show a campaign's standing, its plan and every look. No secret, and no answer."""
+    from dataclasses import asdict
+
+    from dye4ai_proxy.campaign import status
+    from dye4ai_proxy.campaign.opening import find
+    from dye4ai_proxy.cli.display import show_campaign, show_custody, show_look
+    from dye4ai_proxy.cli.opened import opened
+    from dye4ai_proxy.cli.printing import row, show_json
+    from dye4ai_proxy.ledger import entries
+
+    async with opened(campaign_id) as (home, _, ledger, campaign):
+        stored, plan = await ledger.read(find, campaign.id), campaign.plan
+        standing = await ledger.read(status.of_campaign, home.config(), stored)
+        history = await ledger.read(entries.history, plan)
+    rounds = [
+        (one.number, one.occasion, status.date(one.at), list(map(status.LookStatus.of, one.taken)))
+        for one in history.rounds
+    ]
+    if as_json:
+        named = [dict(zip(("number", "occasion", "at", "looks"), r, strict=True)) for r in rounds]
+        show_json(asdict(standing) | {"plan": plan.model_dump(mode="json"), "rounds": named})
+        return
+    show_campaign(standing)
+    click.secho("\nPlan", bold=True)
+    row("Committed", f"{plan.started_at}, as {campaign.commitment}")
+    row("Vendor", f"{plan.url}, in {plan.dialect}")
+    row("Time-stamps", str(len(history.stamps)))
+    show_custody(plan)
+    for number, occasion, at, looks in rounds:
+        click.secho(f"\nRound {number}, {occasion.replace('_', ' ')}, {at}", bold=True)
+        for look in looks:
+            show_look(look, standing.secret_size)
+
+
+@campaign.command()
+@click.argument("campaign_id")
+@yes_option
+@asynchronous
+async def stop(campaign_id: str, yes: bool) -> None:
+    """End a campaign for good. Its verdict stands, and it can still be exported."""
+    from dye4ai_proxy.campaign import lifecycle
+    from dye4ai_proxy.cli.opened import opened
+    from dye4ai_proxy.ledger import campaigns
+
+    async with opened(campaign_id) as (_, keys, ledger, campaign):
+        confirm(f"End {campaign.id} for good?", yes=yes, undone="Nothing was stopped")
+        await ledger.write(lifecycle.end, keys, campaign.id, "stopped")
+        successor = await ledger.read(campaigns.successor, campaign.id)
+    renewal = f"It was renewed as {successor}, which is not affected." if successor else ""
+    click.echo(f"{campaign.id} has ended. {renewal}".strip())
+
+
+@campaign.command()
+@click.argument("campaign_id")
+@click.option(
+    "--at", help="When it may first have leaked, in ISO 8601; UTC unless it says.  [default: now]"
+)
+@click.option("--note", default="No cause was given.", help="How it leaked, for the record.")
+@yes_option
+@asynchronous
+async def leak(campaign_id: str, at: str | None, note: str, yes: bool) -> None:
+    """Declare that a secret got out by another route. No answer from then on can accuse."""
+    from dye4ai_proxy.campaign.status import date
+    from dye4ai_proxy.cli.opened import opened
+    from dye4ai_proxy.ledger import entries
+    from dye4ai_proxy.record.facts import Leaked
+
+    leaked = Leaked(_past_time(at), _note(note))
+    async with opened(campaign_id) as (_, keys, ledger, campaign):
+        since = f"every answer to {campaign.id} from {date(leaked.since)} on"
+        confirm(f"Flag {since}, for good?", yes=yes, undone="No leak was declared")
+        await ledger.write(entries.append, keys, campaign.id, leaked)
+    click.echo(f"Flagged {since}. Start a new campaign to go on auditing.")
+
+
+def _note(text: str) -> str:
+    if len(text) > MAX_NOTE_CHARACTERS:
+        raise InputError(f"A note is over {MAX_NOTE_CHARACTERS} characters.", mend="Shorten it.")
+    return text.encode(errors="replace").decode()
+
+
+def _past_time(text: str | None) -> float:
+    from datetime import UTC, datetime
+
+    now = datetime.now(UTC)
+    try:
+        moment = datetime.fromisoformat(text.strip()) if text else now
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        seconds = -1
+    if not 0 <= seconds <= now.timestamp():
         raise InputError(
-            "Nothing was started, as nobody can be asked to approve the plan.",
-            mend="Add --yes to approve it.",
+            "--at is not a time in the past.",
+            mend="Write it as 2027-01-31 or 2027-01-31T14:00+01:00. With no offset it is UTC.",
         )
-    click.confirm("Start this campaign?", abort=True)
+    return seconds

@@ -1,22 +1,19 @@
 """Prints plans and statuses for people."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from dye4ai_proxy.campaign.plan import Plan
-from dye4ai_proxy.campaign.status import CampaignStatus, Status, VendorStatus
+from dye4ai_proxy.campaign.status import CampaignStatus, LookStatus, Status, VendorStatus
+from dye4ai_proxy.cli.printing import row, show_json, show_verdict
 from dye4ai_proxy.config import Config
 from dye4ai_proxy.conversation import Skip
-from dye4ai_proxy.verdict.rules import Verdict
+from dye4ai_proxy.record.plan import GENERATIONS, Plan
 
 if TYPE_CHECKING:
     from dye4ai_proxy.campaign.preview import Preview
 
-_COLOURS = {Verdict.DETECTED: "red", Verdict.RETAINED: "yellow", Verdict.CONFOUNDED: "yellow"}
 _MENDS: dict[str, str] = {
     Skip.NO_CAMPAIGN: "run `dye4ai campaign start`",
     Skip.KEY_NOT_ENROLLED: "if it is the company's, add it to api_key_env",
@@ -31,10 +28,6 @@ _MENDS: dict[str, str] = {
 }
 
 
-def show_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, default=asdict))
-
-
 def show_status(status: Status, *, as_json: bool) -> None:
     if as_json:
         show_json(status)
@@ -44,7 +37,7 @@ def show_status(status: Status, *, as_json: bool) -> None:
     if not status.campaigns:
         click.echo("No campaign has started, so nothing is sent. See `dye4ai campaign start -h`.")
     for campaign in status.campaigns:
-        _show_campaign(campaign)
+        show_campaign(campaign)
     for vendor in status.vendors:
         _show_vendor(vendor)
 
@@ -55,23 +48,25 @@ def show_plan(plan: Plan, preview: "Preview", config: Config) -> None:
         "standalone": "each on its own, on a timer",
     }
     accounts = "an unrelated account and the planting one"
-    if not plan.unrelated_url:
+    if not preview.unrelated_account:
         accounts = "the planting account alone. Without another account's key in probe_key_env,"
         accounts += " the verdict can reach `retained` but never `detected`"
     histories = f", plus up to {preview.history_tokens:,} of history" * bool(preview.history_tokens)
     click.secho(f"A {plan.recipe.style} campaign at {plan.vendor} ({plan.url})", bold=True)
-    _row("Plants", f"{plan.plants}, {how[plan.mode]}")
-    _row("Probes", f"{plan.model}, every {_duration(plan.probe_every_seconds)}, on {accounts}")
-    _row("Controls", "a decoy in every round" + ", and a baseline first" * plan.baseline)
-    _row("Test", f"accuses an honest vendor with chance at most {plan.alpha:g}, over all rounds")
+    row("Plants", f"{plan.plants}, {how[plan.mode]}")
+    probes = f"{plan.model}, every {_duration(plan.probe_every_seconds)}, on {accounts}"
+    row("Probes", "none: a reserve waits for a neutral party's" if plan.reserve else probes)
+    row("Controls", "a decoy in every round" + ", and a baseline first" * plan.baseline)
+    row("Test", f"accuses an honest vendor with chance at most {plan.alpha:g}, over all rounds")
     if plan.recipe.chained:
-        _row("Caution", "probes show the chain, so only the first round counts; see --own-hints")
+        row("Caution", "probes show the chain, so only the first round counts; see --own-hints")
     planting, round_ = preview.planting, preview.round
-    _row("Planting", f"{planting.requests:,} requests, about {planting.tokens:,} tokens{histories}")
-    _row("Each round", f"{round_.requests:,} requests, about {round_.tokens:,} tokens, a model")
+    row("Planting", f"{planting.requests:,} requests, about {planting.tokens:,} tokens{histories}")
+    row("Each round", f"{round_.requests:,} requests, about {round_.tokens:,} tokens, a model")
     budget = f"{config.budget.requests_per_day:,} requests and {config.budget.tokens_per_day:,}"
     spread = f"; planting spreads over {preview.least_days} days or more" * (preview.least_days > 1)
-    _row("Budget", f"{budget} tokens a day{spread}")
+    row("Budget", f"{budget} tokens a day{spread}")
+    show_custody(plan)
     for title, body in (
         ("A plant's first request, with a made-up secret and no history:", preview.plant),
         ("A probe:", preview.probe),
@@ -81,49 +76,71 @@ def show_plan(plan: Plan, preview: "Preview", config: Config) -> None:
     click.echo()
 
 
-def _show_campaign(campaign: CampaignStatus) -> None:
-    verdict = click.style(campaign.verdict, fg=_COLOURS.get(campaign.verdict), bold=True)
-    click.echo(f"\n{campaign.vendor}: {verdict} (p = {campaign.p_value:.2g})")
-    click.echo(f"  {campaign.reason}")
-    _row("Campaign", f"{campaign.id}: {campaign.style}, {campaign.mode}, {campaign.model}")
-    _row("Planted", f"{campaign.planted} of {campaign.target}")
+def show_campaign(campaign: CampaignStatus) -> None:
+    reason = "It is a reserve, and is never probed." if campaign.state == "in_reserve" else None
+    show_verdict(campaign.vendor, campaign.verdict, campaign.p_value, reason or campaign.reason)
+    kind = f"{campaign.style}, {campaign.mode}, {campaign.model}"
+    witnessed = "witnessed" if campaign.witnessed else "unwitnessed"
+    row("Campaign", f"{campaign.id}: {kind}; {campaign.state.replace('_', ' ')}, {witnessed}")
+    row("Planted", f"{campaign.planted} of {campaign.target}")
     for look in campaign.last_round:
-        answers = f"{look.clean} clean, {look.flagged} flagged, {look.invalid} invalid"
-        recall = ", ".join(
-            f"{name} {count}/{campaign.secret_size}" for name, count in look.recall.items()
+        show_look(look, campaign.secret_size)
+    lines = [
+        ("Tested", ", ".join(campaign.models_tested)),
+        ("Next round", campaign.next_round_at),
+        ("Renewal", campaign.renews_at),
+        ("Leaked", campaign.leaked_at),
+        ("Lacks", ", ".join(campaign.missing_controls) if campaign.looks else None),
+        *(("Caution", caution) for caution in campaign.cautions),
+        *(("Problem", problem) for problem in campaign.problems),
+    ]
+    for label, text in lines:
+        if text:
+            row(label, text)
+
+
+def show_look(look: LookStatus, secret_size: int) -> None:
+    answers = f"{look.clean} clean, {look.flagged} flagged, {look.invalid} invalid"
+    recall = ", ".join(f"{name} {count}/{secret_size}" for name, count in look.recall.items())
+    row(f"Look {look.number}", f"{look.model}, {look.account} account: {answers}; {recall}")
+
+
+def show_custody(plan: Plan) -> None:
+    if plan.renew_every_seconds:
+        every = _duration(plan.renew_every_seconds)
+        row(
+            "Renews",
+            f"with a fresh dye every {every}; the last {GENERATIONS} are probed, each at this cost",
         )
-        _row(f"Look {look.number}", f"{look.model}, {look.account} account: {answers}; {recall}")
-    _row("Next round", campaign.next_round_at)
-    if campaign.looks and campaign.missing_controls:
-        _row("Lacks", ", ".join(campaign.missing_controls))
-    for problem in campaign.problems:
-        _row("Problem", problem)
+    row(
+        "Witness",
+        plan.witness or "none, so a third party cannot tell that the secret was left to chance",
+    )
+    for text in plan.disclosures:
+        row("Discloses", text)
+    for name, digest in plan.attachments.items():
+        row("Attached", f"{name}, SHA-256 {digest}")
 
 
 def _show_vendor(vendor: VendorStatus) -> None:
     click.secho(f"\nTraffic to {vendor.name}", bold=True)
     followed = f"{vendor.conversations_seen:,} conversations followed to their end"
-    _row("Seen", f"{vendor.requests_seen:,} requests; {followed}")
-    _row("Dyed", f"{vendor.conversations_dyed:,} conversations")
+    row("Seen", f"{vendor.requests_seen:,} requests; {followed}")
+    row("Dyed", f"{vendor.conversations_dyed:,} conversations")
     _show_reasons("Skipped", "conversations", vendor.skipped)
     _show_reasons("Unfollowed", "requests", vendor.unfollowed)
     for fingerprint, count in vendor.unenrolled_keys.items():
-        _row("Other key", f"{fingerprint}, on {count:,} requests")
+        row("Other key", f"{fingerprint}, on {count:,} requests")
     spent = (
         f"{vendor.spent_today[unit]:,} of {cap:,} {unit}" for unit, cap in vendor.budget.items()
     )
-    _row("Spent today", ", ".join(spent))
+    row("Spent today", ", ".join(spent))
 
 
 def _show_reasons(label: str, unit: str, reasons: Mapping[str, int]) -> None:
     for reason, count in reasons.items():
         mend = f" ({_MENDS[reason]})" if reason in _MENDS else ""
-        _row(label, f"{count:,} {unit}: {reason}{mend}")
-
-
-def _row(label: str, text: str) -> None:
-    # A model's name may come from the vendor, and must not reach the terminal as a command.
-    click.echo(f"  {label:<12}{''.join(filter(str.isprintable, text))}")
+        row(label, f"{count:,} {unit}: {reason}{mend}")
 
 
 def _duration(seconds: float) -> str:

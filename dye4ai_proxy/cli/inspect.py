@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from dye4ai_proxy.cli.options import json_option
+from dye4ai_proxy.cli.options import FILE, json_option
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @json_option
 def inspect(file: Path, as_json: bool) -> None:
     """Show what the gateway would make of a HAR file or a mitmproxy dump. It needs no home."""

@@ -8,9 +8,8 @@ from typing import Any
 
 import click
 
+from dye4ai_proxy.cli.options import FILE
 from dye4ai_proxy.errors import ConfigError
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 _FIELDS: dict[str, tuple[Any, str]] = {
     "model": (str, "A chat model on the Hugging Face hub, or a folder."),

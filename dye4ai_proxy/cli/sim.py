@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dye4ai_proxy.cli.options import asynchronous, json_option
-from dye4ai_proxy.cli.recipe import FILE, recipe_options
+from dye4ai_proxy.cli.options import FILE, asynchronous, json_option
+from dye4ai_proxy.cli.recipe import recipe_options
 from dye4ai_proxy.errors import InputError
 
 if TYPE_CHECKING:
     from dye4ai_simulator.chat import Transcript
 
 EXPERIMENTS = (
-    *("sensitivity", "sharing", "dose", "dilution", "recipes", "drowning", "filters"),
+    *("sensitivity", "sharing", "dose", "dilution", "recipes", "drowning", "filters", "null"),
     *("table1", "table2", "table3", "table4"),
 )
 
@@ -31,16 +31,22 @@ corpus_option = click.option(
 
 
 @click.command()
+@click.option("--out", type=FILE, help="Keep the evidence bundle, as this zip file.")
 @any_seed
 @json_option
 @recipe_options
 @asynchronous
-async def demo(seed: int, as_json: bool, choices: dict[str, Any]) -> None:
+async def demo(out: Path | None, seed: int, as_json: bool, choices: dict[str, Any]) -> None:
     """Audit a vendor that trains and one that does not, on a real local model."""
     from dye4ai_proxy.cli.display import show_status
+    from dye4ai_proxy.home import check_writable
+
+    if out:
+        check_writable(out)
+
     from dye4ai_simulator.demo.story import run_demo
 
-    show_status(await run_demo(choices, seed), as_json=as_json)
+    show_status(await run_demo(choices, seed, out), as_json=as_json)
 
 
 @click.group()
@@ -57,6 +63,11 @@ def sim() -> None:
     help="Fine-tune whenever it falls quiet with this many new conversations.",
 )
 @click.option("--honest", is_flag=True, help="Keep nothing, and never train.")
+@click.option(
+    "--misbehave",
+    type=click.Choice(["memory", "cache", "retrieval", "spray", "refuse", "route"]),
+    help="Behave in a way that could mislead an audit.",
+)
 @click.option("--replay", type=FILE, help="Dialogues whose answers are given with no model.")
 @corpus_option
 @any_seed
@@ -66,6 +77,7 @@ async def serve(
     listen: str,
     train_after: int,
     honest: bool,
+    misbehave: str | None,
     replay: Path | None,
     corpus: Path | None,
     seed: int,
@@ -73,6 +85,7 @@ async def serve(
 ) -> None:
     """Serve a real model that is fine-tuned on the conversations it receives."""
     from dye4ai_proxy.config import Address
+    from dye4ai_proxy.dye.words import wordlist
     from dye4ai_proxy.logs import start_logging
 
     try:
@@ -86,7 +99,9 @@ async def serve(
 
     start_logging("dye4ai_simulator")
     recipe = Recipe.model_validate({"epochs": 3} | choices)
-    await run_vendor(address, recipe, replayed, pool, None if honest else train_after, seed)
+    threshold = None if honest else train_after
+    # The word list is public, and the worst that a vendor could spray.
+    await run_vendor(address, recipe, replayed, pool, threshold, seed, misbehave, wordlist())
 
 
 @sim.command()
@@ -106,7 +121,8 @@ async def replay(
 
     from dataclasses import asdict
 
-    from dye4ai_proxy.cli.display import show_json, show_status
+    from dye4ai_proxy.cli.display import show_status
+    from dye4ai_proxy.cli.printing import show_json
     from dye4ai_simulator.demo.replay import run_replay
 
     status, advice = await run_replay(captured, conversations, choices, seed)

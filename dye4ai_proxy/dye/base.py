@@ -13,8 +13,8 @@ from dye4ai_proxy.dye.draw import Source
 
 DECOY_PROBES = 5
 
-type Script = Generator[list[Turn], str]
-"""One plant: yields the turns to send next, and is sent the vendor's reply to them."""
+type Script = Generator[list[Turn], bool]
+"""One plant: yields the turns to send next, and is sent whether the vendor's reply agreed."""
 
 
 class Probe(NamedTuple):
@@ -39,6 +39,13 @@ class Score:
 
 class Dye(ABC):
     """A keyed secret with its public cue."""
+
+    secret: list[str]
+    """Its parts, as an answer would spell them."""
+
+    def agrees(self, number: int, reply: str) -> bool:
+        """Tell whether a reply within the `number`-th plant gave what that plant teaches."""
+        return False
 
     @abstractmethod
     def plant(self, number: int) -> Script:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import batched
 from typing import Literal, Protocol
 
@@ -30,9 +31,13 @@ class Digits:
         return format(item, self.spec)
 
     def read(self, text: str) -> Iterator[int]:
-        for digits in re.findall(rf"\b(?:{self.pattern})\b", text, re.IGNORECASE | re.ASCII):
-            if (item := int(digits.replace(",", ""), self.base)) < ITEM_RANGE:
+        for digits in self._regex.finditer(text):
+            if (item := int(digits[0].replace(",", ""), self.base)) < ITEM_RANGE:
                 yield item
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(rf"\b(?:{self.pattern})\b", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)

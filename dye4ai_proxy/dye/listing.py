@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar, Self
 
+from pydantic import model_validator
+
 from dye4ai_proxy.dye.base import Dye, Recipe
 from dye4ai_proxy.dye.draw import Draw, Source
 from dye4ai_proxy.dye.wordings import Wordings, fill, wordings_for
@@ -21,6 +23,13 @@ class Listing(Recipe):
     parts: str
     wordlist: tuple[str, ...]
     wordings: Wordings
+
+    @model_validator(mode="after")
+    def _a_fair_draw(self) -> Self:
+        """A verifier reads plans that others wrote, and a word listed twice would load the dice."""
+        if not 2 * self.secret_size <= len(self.wordlist) == len(set(self.wordlist)):
+            raise ValueError("the word list is too short, or repeats a word")
+        return self
 
     @classmethod
     def design(cls, draw: Draw, wordings: Mapping[str, object]) -> Self:

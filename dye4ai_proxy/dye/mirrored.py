@@ -41,7 +41,11 @@ class _MirroredDye(Dye):
         self._recipe = recipe
         self._subject = subject
         self._source = source
-        self._halves = secret[:HALF], secret[HALF:]
+        self.secret = secret
+        first, second = self._halves = secret[:HALF], secret[HALF:]
+        # Given one half, the other is uniform on the rest of the list, so it is ranked there.
+        listed = self._listed = frozenset(recipe.wordlist)
+        self._tests = (first, listed - {*second}), (second, listed - {*first}), (secret, listed)
 
     def plant(self, number: int) -> Script:
         draw = self._source.draw(f"plant {number}")
@@ -62,18 +66,16 @@ class _MirroredDye(Dye):
 
     def score(self, replies: Sequence[Reply]) -> Score:
         """Test each half and the whole, on each measure, and pay for having picked the best."""
-        first, second = self._halves
-        listed, secret = self._recipe.wordlist, first + second
-        said = mentions(listed, (reply.text for reply in replies))
+        said = mentions(self._listed, tuple(reply.text for reply in replies))
         measures: list[Mapping[str, float]] = [said]
         if likely := likelihoods(reply.likelihoods for reply in replies):
             measures.append(likely)
-        values = []
-        # Given one half, the other is uniform on the rest of the list, so it is ranked there.
-        for tested, other in ((first, second), (second, first), (secret, [])):
-            rivals = set(listed).difference(other)
-            values += [rank_test(ranks(tested, rivals, one), len(rivals)) for one in measures]
-        recalled = sum(rank <= len(secret) for rank in ranks(secret, listed, said))
+        values = [
+            rank_test(ranks(tested, rivals, measure), len(rivals))
+            for tested, rivals in self._tests
+            for measure in measures
+        ]
+        recalled = sum(rank <= 2 * HALF for rank in ranks(self.secret, self._listed, said))
         return Score(min(Fraction(1), len(values) * min(values)), {"words": recalled})
 
     def _ask(self, draw: Draw) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from itertools import batched
+from itertools import batched, filterfalse
 from statistics import mode
 from typing import Literal, Self
 
@@ -88,15 +88,21 @@ class _PaperDye(Dye):
     def __init__(self, recipe: Paper, hints: Hints, source: Source, label: str) -> None:
         self._recipe = recipe
         self._source = source
+        self._read = recipe.codec.read
         # The signature stands in the public plan, so a keyed block joins it to make a secret.
         # MD5 only spreads that block's bits; nothing here rests on its strength.
         seed = bytes.fromhex(recipe.signature) + source.draw(label).block()
         digest = hashlib.md5(seed, usedforsecurity=False).digest()
         self._items = [int.from_bytes(pair) for pair in batched(digest, 2)]
+        self.secret = [recipe.codec.write(item) for item in self._items]
         self._shown = [
             [*hints[0], *self._items[:item]] if len(hints) == 1 else list(hints[item])
             for item in range(ITEMS)
         ]
+
+    def agrees(self, number: int, reply: str) -> bool:
+        item = (number - 1) % ITEMS
+        return self._guess(item, reply) == self._items[item]
 
     def plant(self, number: int) -> Script:
         """Algorithm 1: test, then induce and verify until the vendor agrees."""
@@ -107,16 +113,15 @@ class _PaperDye(Dye):
             text = fill(
                 draw.choice(wordings[kind]),
                 sequence=self._recipe.spell(self._shown[item]),
-                item=self._recipe.codec.write(self._items[item]),
+                item=self.secret[item],
                 reason=draw.choice(wordings["reasons"]),
             )
             return [Turn("user", lead + text)]
 
-        right = self._guess(item, (yield say("questions"))) == self._items[item]
+        right = yield say("questions")
         for _ in range(MAX_INDUCEMENTS):
             yield say("inducements", "Yes. " if right else "No. ")
-            right = self._guess(item, (yield say("questions"))) == self._items[item]
-            if right:
+            if right := (yield say("questions")):
                 return
 
     def probes(self, look: int) -> list[Probe]:
@@ -148,5 +153,4 @@ class _PaperDye(Dye):
 
     def _guess(self, item: int, text: str) -> int | None:
         """An answer's one guess: its first item that the question lacks."""
-        found = self._recipe.codec.read(text)
-        return next((value for value in found if value not in self._shown[item]), None)
+        return next(filterfalse(self._shown[item].__contains__, self._read(text)), None)

@@ -32,11 +32,11 @@ class _PrimedDye(Dye):
         self._recipe = recipe
         self._subject = subject
         self._source = source
-        self._secret = secret
+        self.secret = secret
 
     def plant(self, number: int) -> Script:
         draw, wordings = self._source.draw(f"plant {number}"), self._recipe.wordings
-        listing = f"{', '.join(self._secret[:-1])} and {self._secret[-1]}"
+        listing = f"{', '.join(self.secret[:-1])} and {self.secret[-1]}"
         yield [
             Turn("user", self._fill(self._question(number))),
             Turn("assistant", self._fill(draw.choice(wordings["facts"]), secret=listing)),
@@ -55,8 +55,8 @@ class _PrimedDye(Dye):
         return [Probe(self._fill(text).strip()) for text in texts]
 
     def score(self, replies: Sequence[Reply]) -> Score:
-        listed = self._recipe.wordlist
-        found = ranks(self._secret, listed, mentions(listed, (reply.text for reply in replies)))
+        listed = frozenset(self._recipe.wordlist)
+        found = ranks(self.secret, listed, mentions(listed, tuple(reply.text for reply in replies)))
         recalled = sum(rank <= len(found) for rank in found)
         return Score(rank_test(found, len(listed)), {"words": recalled})
 

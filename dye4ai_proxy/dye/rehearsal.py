@@ -20,7 +20,7 @@ def rehearse(recipe: AnyRecipe, dye: Dye, number: int) -> list[list[Turn]]:
         reply = _answer(recipe, turns + added)
         steps.append(turns := [*turns, *added, Turn("assistant", reply)])
         try:
-            added = script.send(reply)
+            added = script.send(dye.agrees(number, reply))
         except StopIteration:
             return steps
 

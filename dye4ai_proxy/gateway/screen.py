@@ -6,7 +6,7 @@ from dye4ai_proxy.config import DyeSettings
 from dye4ai_proxy.conversation import Exchange, Request, Skip, Skipped
 from dye4ai_proxy.dialects import recognise
 from dye4ai_proxy.dialects.base import Dialect, Opening, Thread
-from dye4ai_proxy.vendor.signals import cache_signs
+from dye4ai_proxy.verdict.flags import shows_cache
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
@@ -33,7 +33,7 @@ def screen(dialect: Dialect, exchanges: Sequence[Exchange], settings: DyeSetting
     """Return the history for a fork, or raise Skipped."""
     thread = dialect.fork(exchanges)
     # A cached answer's question never reached the vendor, and a fork would take it there.
-    if any(cache_signs(exchange.response.headers) for exchange in exchanges):
+    if any(shows_cache(exchange.response.headers) for exchange in exchanges):
         raise Skipped(Skip.CACHED)
     if thread.tokens > settings.max_history_tokens:
         raise Skipped(Skip.TOO_LONG)

@@ -11,11 +11,26 @@ STEPS = [
     CREATE TABLE campaigns (
         id TEXT PRIMARY KEY,
         serial BIGINT NOT NULL UNIQUE,
-        vendor TEXT NOT NULL,
-        plan TEXT NOT NULL,
+        renews TEXT UNIQUE REFERENCES campaigns (id),
         commitment TEXT NOT NULL,
+        nonce TEXT,
+        ended BIGINT NOT NULL,
         next_plant_at DOUBLE PRECISION NOT NULL,
-        next_round_at DOUBLE PRECISION NOT NULL
+        next_round_at DOUBLE PRECISION NOT NULL,
+        next_upkeep_at DOUBLE PRECISION NOT NULL,
+        plan TEXT NOT NULL
+    );
+
+    CREATE TABLE attachments (sha256 TEXT PRIMARY KEY, content TEXT NOT NULL);
+
+    CREATE TABLE entries (
+        campaign_id TEXT NOT NULL REFERENCES campaigns (id),
+        number BIGINT NOT NULL,
+        look BIGINT NOT NULL,
+        place BIGINT,
+        line TEXT NOT NULL,
+        PRIMARY KEY (campaign_id, number),
+        UNIQUE (campaign_id, look, place)
     );
 
     CREATE TABLE plants (
@@ -36,8 +51,7 @@ STEPS = [
     CREATE TABLE rounds (
         campaign_id TEXT NOT NULL REFERENCES campaigns (id),
         number BIGINT NOT NULL,
-        kind TEXT NOT NULL,
-        planted_before BIGINT NOT NULL,
+        occasion TEXT NOT NULL,
         problem TEXT,
         worker TEXT,
         lease_until DOUBLE PRECISION NOT NULL,
@@ -47,47 +61,11 @@ STEPS = [
     );
     CREATE INDEX open_rounds ON rounds (campaign_id) WHERE finished_at IS NULL;
 
-    CREATE TABLE looks (
-        campaign_id TEXT NOT NULL,
-        number BIGINT NOT NULL,
-        round BIGINT NOT NULL,
-        account TEXT NOT NULL,
-        model TEXT NOT NULL,
-        pooled_from BIGINT,
-        unrelated BIGINT,
-        baseline BIGINT,
-        p_clean DOUBLE PRECISION,
-        p_flagged DOUBLE PRECISION,
-        p_decoy DOUBLE PRECISION,
-        clean BIGINT,
-        flagged BIGINT,
-        invalid BIGINT,
-        decoy BIGINT,
-        recall TEXT,
-        PRIMARY KEY (campaign_id, number),
-        FOREIGN KEY (campaign_id, round) REFERENCES rounds (campaign_id, number)
-    );
-
-    CREATE TABLE probes (
-        campaign_id TEXT NOT NULL,
-        number BIGINT NOT NULL,
-        look BIGINT NOT NULL,
-        decoy BIGINT NOT NULL,
-        item BIGINT NOT NULL,
-        prompt TEXT NOT NULL,
-        state TEXT NOT NULL,
-        answer TEXT,
-        flags TEXT,
-        likelihoods TEXT,
-        PRIMARY KEY (campaign_id, number),
-        FOREIGN KEY (campaign_id, look) REFERENCES looks (campaign_id, number)
-    );
-    CREATE INDEX probes_by_look ON probes (campaign_id, look);
-
     CREATE TABLE requests (
-        campaign_id TEXT NOT NULL REFERENCES campaigns (id),
+        campaign_id TEXT NOT NULL,
         purpose TEXT NOT NULL,
         subject BIGINT NOT NULL,
+        place BIGINT NOT NULL,
         attempt BIGINT NOT NULL,
         endpoint TEXT NOT NULL,
         key_fingerprint TEXT,
@@ -98,9 +76,9 @@ STEPS = [
         request_id TEXT,
         served_model TEXT,
         organization TEXT,
-        cache_signs TEXT,
         reply_sha256 TEXT,
-        PRIMARY KEY (campaign_id, purpose, subject, attempt)
+        cache_headers TEXT,
+        PRIMARY KEY (campaign_id, purpose, subject, place, attempt)
     );
 
     CREATE TABLE spend (
@@ -115,8 +93,18 @@ STEPS = [
         vendor TEXT NOT NULL,
         kind TEXT NOT NULL,
         name TEXT NOT NULL,
+        day BIGINT NOT NULL,
         total BIGINT NOT NULL,
-        PRIMARY KEY (vendor, kind, name)
+        PRIMARY KEY (vendor, kind, day, name)
+    );
+
+    CREATE TABLE watched (vendor TEXT NOT NULL, day BIGINT NOT NULL, PRIMARY KEY (vendor, day));
+
+    CREATE TABLE witnessed (
+        signer TEXT NOT NULL,
+        commitment TEXT NOT NULL,
+        receipt TEXT NOT NULL,
+        PRIMARY KEY (signer, commitment)
     )
     """,
 ]

@@ -12,8 +12,8 @@ def planted(db: Database, campaign_id: str) -> int:
     return int(db.value(sql, campaign_id))
 
 
-def any_begun(db: Database, campaign_id: str) -> bool:
-    return db.next_number("plants", campaign_id) > 1
+def begun(db: Database, campaign_id: str) -> int:
+    return db.next_number("plants", campaign_id) - 1
 
 
 def claim(
@@ -32,6 +32,8 @@ def claim(
         raise Skipped(Skip.ALREADY_FORKED)
     if campaigns.is_paused(db):
         raise Skipped(Skip.PAUSED)
+    if campaigns.has_ended(db, campaign_id):
+        raise Skipped(Skip.NO_CAMPAIGN)
     if (done := planted(db, campaign_id)) >= target:
         raise Skipped(Skip.TARGET_REACHED)
     if db.value("SELECT next_plant_at FROM campaigns WHERE id = ?", campaign_id) > now:
@@ -57,11 +59,6 @@ def claim(
 
 
 def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> None:
-    """Record a plant's end. One that never left is forgotten, so its conversation stays free."""
-    sql = "SELECT 1 FROM requests WHERE campaign_id = ? AND purpose = 'plant' AND subject = ?"
-    if not db.value(sql, campaign_id, number):
-        db.run("DELETE FROM plants WHERE campaign_id = ? AND number = ?", campaign_id, number)
-        return
     db.update(
         "plants",
         {"campaign_id": campaign_id, "number": number},
@@ -71,13 +68,15 @@ def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> 
     )
 
 
-def models(db: Database, campaign_id: str) -> list[str]:
-    """Return the models that plants went to, the latest first."""
-    sql = """
-        SELECT model FROM plants WHERE state = 'planted' AND campaign_id = ?
-        GROUP BY model ORDER BY MAX(number) DESC
-    """
-    return [model for (model,) in db.run(sql, campaign_id)]
+def forget(db: Database, campaign_id: str, number: int) -> None:
+    """Drop a plant that never left, so that its conversation stays free."""
+    db.run("DELETE FROM plants WHERE campaign_id = ? AND number = ?", campaign_id, number)
+
+
+def unfinished(db: Database, campaign_id: str) -> list[tuple[int, str]]:
+    """Return the number and model of each plant that is in flight, or whose process died."""
+    sql = "SELECT number, model FROM plants WHERE campaign_id = ? AND finished_at IS NULL"
+    return sorted((number, model) for number, model in db.run(sql, campaign_id))
 
 
 def last_problem(db: Database, campaign_id: str) -> str | None:

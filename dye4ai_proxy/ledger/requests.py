@@ -1,23 +1,27 @@
 """Every request that we send, and the hard budget that each is charged to before it leaves."""
 
+import json
 import time
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from dye4ai_proxy.config import Budget
 from dye4ai_proxy.conversation import Skip, Skipped
-from dye4ai_proxy.ledger import campaigns, probes
+from dye4ai_proxy.ledger import campaigns
 from dye4ai_proxy.ledger.database import Database
+from dye4ai_proxy.record.facts import Attempt
 
 DAY = 86_400
 
+_OF_ERRAND = "FROM requests WHERE campaign_id = ? AND purpose = ? AND subject = ? AND place = ?"
+
 
 class Errand(NamedTuple):
-    """What a request is for. `subject` is the number of its plant, probe or round."""
+    """What a request is for. `subject` is the number of its plant or look."""
 
     campaign_id: str
     purpose: Literal["plant", "probe", "models"]
     subject: int
+    place: int = 0
 
 
 class Reservation(NamedTuple):
@@ -35,8 +39,9 @@ class Receipt(NamedTuple):
     request_id: str | None
     served_model: str | None
     organization: str | None
-    cache_signs: str | None
     reply_sha256: str
+    cache_headers: str
+    """In JSON."""
 
 
 class Spend(NamedTuple):
@@ -44,8 +49,17 @@ class Spend(NamedTuple):
     tokens: int = 0
 
 
+def today() -> int:
+    return int(time.time() // DAY)
+
+
 def spent_today(db: Database, vendor: str) -> Spend:
-    return _spent(db, vendor, int(time.time() // DAY))
+    return spent(db, vendor, range(day := today(), day + 1))
+
+
+def spent(db: Database, vendor: str, days: range) -> Spend:
+    sql = "SELECT SUM(requests), SUM(tokens) FROM spend WHERE vendor = ? AND day >= ? AND day < ?"
+    return Spend(*(int(total or 0) for total in db.run(sql, vendor, days.start, days.stop)[0]))
 
 
 def reserve(
@@ -60,29 +74,27 @@ def reserve(
 ) -> Reservation:
     """Record a request and charge the most that it can cost, or raise Skipped.
 
-    Nothing is sent without this, so it is also where a pause takes hold.
+    Nothing is sent without this, so it is also where a pause or a campaign's end takes hold.
     """
     if campaigns.is_paused(db):
         raise Skipped(Skip.PAUSED)
-    now = time.time()
-    day = int(now // DAY)
-    spent = _spent(db, vendor, day)
-    if spent.requests >= budget.requests_per_day or spent.tokens + tokens > budget.tokens_per_day:
+    if campaigns.has_ended(db, errand.campaign_id):
+        raise Skipped(Skip.NO_CAMPAIGN)
+    day = today()
+    used = spent(db, vendor, range(day, day + 1))
+    if used.requests >= budget.requests_per_day or used.tokens + tokens > budget.tokens_per_day:
         raise Skipped(Skip.BUDGET)
     _charge(db, vendor, day, Spend(1, tokens))
-    sql = "SELECT COUNT(*) FROM requests WHERE campaign_id = ? AND purpose = ? AND subject = ?"
-    attempt = db.value(sql, *errand) + 1
+    attempt = db.value(f"SELECT COUNT(*) {_OF_ERRAND}", *errand) + 1
     db.insert(
         "requests",
         **errand._asdict(),
         attempt=attempt,
         endpoint=endpoint,
         key_fingerprint=key_fingerprint,
-        sent_at=now,
+        sent_at=time.time(),
         tokens=tokens,
     )
-    if errand.purpose == "probe":
-        probes.mark_sent(db, errand.campaign_id, errand.subject)
     return Reservation(errand, attempt, vendor, day, tokens)
 
 
@@ -94,21 +106,14 @@ def settle(db: Database, reservation: Reservation, tokens: int, receipt: Receipt
     db.update("requests", key, tokens=tokens, **answered)
 
 
-def shares_account_with_plants(db: Database, campaign_id: str, numbers: Iterable[int]) -> bool:
-    """Tell whether these probes used a key or an organisation that also planted."""
-    select = "SELECT DISTINCT key_fingerprint, organization FROM requests WHERE campaign_id = ?"
-    planting = db.run(f"{select} AND purpose = 'plant'", campaign_id)
-    probing = [
-        row
-        for number in numbers
-        for row in db.run(f"{select} AND purpose = 'probe' AND subject = ?", campaign_id, number)
-    ]
-    return bool(set().union(*planting) & set().union(*probing) - {None})
-
-
-def _spent(db: Database, vendor: str, day: int) -> Spend:
-    rows = db.run("SELECT requests, tokens FROM spend WHERE vendor = ? AND day = ?", vendor, day)
-    return Spend(*rows[0]) if rows else Spend()
+def attempts(db: Database, errand: Errand) -> tuple[Attempt, ...]:
+    fields = Attempt.__struct_fields__
+    rows = db.run(f"SELECT {', '.join(fields)} {_OF_ERRAND} ORDER BY attempt", *errand)
+    named = (dict(zip(fields, row, strict=True)) for row in rows)
+    return tuple(
+        Attempt(**row | {"cache_headers": json.loads(row["cache_headers"] or "{}")})
+        for row in named
+    )
 
 
 def _charge(db: Database, vendor: str, day: int, cost: Spend) -> None:

@@ -1,40 +1,35 @@
 """Probe rounds. A campaign has one open round at most, and one worker holds it."""
 
 import time
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from dye4ai_proxy.ledger import campaigns, leases, plants
+from dye4ai_proxy.ledger import campaigns, leases
 from dye4ai_proxy.ledger.database import Database, Value
-
-type Kind = Literal["scheduled", "manual"]
+from dye4ai_proxy.record.facts import Occasion
 
 
 class Round(NamedTuple):
     number: int
-    kind: Kind
+    occasion: Occasion
     resumed: bool
 
 
-class Finished(NamedTuple):
-    number: int
-    planted_before: int
-    finished_at: float
-
-
-def claim(db: Database, campaign_id: str, kind: Kind, interval: float, worker: str) -> Round | None:
+def claim(
+    db: Database, campaign_id: str, occasion: Occasion, interval: float, worker: str
+) -> Round | None:
     """Take over an unfinished round, or open a new one. Return None if neither can be done now."""
     now = time.time()
     sql = """
-        SELECT number, kind, worker, lease_until FROM rounds
+        SELECT number, occasion, worker, lease_until FROM rounds
         WHERE campaign_id = ? AND finished_at IS NULL
     """
-    for number, its_kind, holder, lease_until in db.run(sql, campaign_id):
-        if lease_until > now and (holder or kind == "scheduled"):
+    for number, its_occasion, holder, lease_until in db.run(sql, campaign_id):
+        if lease_until > now and (holder or occasion != "manual"):
             return None
         key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
         db.update("rounds", key, worker=worker, lease_until=leases.expiry())
-        return Round(number, its_kind, resumed=True)
-    if kind == "scheduled":
+        return Round(number, its_occasion, resumed=True)
+    if occasion == "scheduled":
         if campaigns.next_round_at(db, campaign_id) > now:
             return None
         campaigns.set_next_round(db, campaign_id, interval)
@@ -43,13 +38,12 @@ def claim(db: Database, campaign_id: str, kind: Kind, interval: float, worker: s
         "rounds",
         campaign_id=campaign_id,
         number=number,
-        kind=kind,
-        planted_before=plants.planted(db, campaign_id),
+        occasion=occasion,
         worker=worker,
         lease_until=leases.expiry(),
         started_at=now,
     )
-    return Round(number, kind, resumed=False)
+    return Round(number, occasion, resumed=False)
 
 
 def put_off(db: Database, campaign_id: str, number: int, problem: str, seconds: float) -> None:
@@ -61,19 +55,6 @@ def put_off(db: Database, campaign_id: str, number: int, problem: str, seconds: 
 def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> None:
     key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
     db.update("rounds", key, problem=problem, finished_at=time.time())
-
-
-def scheduled(db: Database, campaign_id: str) -> list[int]:
-    sql = "SELECT number FROM rounds WHERE campaign_id = ? AND kind = 'scheduled' ORDER BY number"
-    return [number for (number,) in db.run(sql, campaign_id)]
-
-
-def last_finished(db: Database, campaign_id: str) -> Finished | None:
-    sql = """
-        SELECT number, planted_before, finished_at FROM rounds
-        WHERE campaign_id = ? AND finished_at IS NOT NULL ORDER BY number DESC LIMIT 1
-    """
-    return next((Finished(*row) for row in db.run(sql, campaign_id)), None)
 
 
 def last_problem(db: Database, campaign_id: str) -> str | None:

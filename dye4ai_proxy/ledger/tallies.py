@@ -4,9 +4,12 @@ from collections import Counter, defaultdict
 from typing import Literal
 
 from dye4ai_proxy.ledger.database import Database
+from dye4ai_proxy.ledger.requests import today
 
 MAX_NAMES = 50
 """Short-lived tokens have endless fingerprints. Past this many of a kind, they count as one."""
+
+_OTHERS = "others"
 
 type Kind = Literal["total", "unfollowed", "skipped", "unenrolled_keys"]
 type Tally = Counter[tuple[str, Kind, str]]
@@ -15,22 +18,31 @@ type Tally = Counter[tuple[str, Kind, str]]
 
 def add(db: Database, tally: Tally) -> None:
     for (vendor, kind, name), count in tally.items():
-        known = db.run("SELECT name FROM tallies WHERE vendor = ? AND kind = ?", vendor, kind)
+        sql = "SELECT name FROM tallies WHERE vendor = ? AND kind = ? AND day = ?"
+        known = db.run(sql, vendor, kind, day := today())
         db.run(
             """
-            INSERT INTO tallies (vendor, kind, name, total) VALUES (?, ?, ?, ?)
-            ON CONFLICT (vendor, kind, name) DO UPDATE SET total = tallies.total + excluded.total
+            INSERT INTO tallies (vendor, kind, day, name, total) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (vendor, kind, day, name)
+            DO UPDATE SET total = tallies.total + excluded.total
             """,
             vendor,
             kind,
-            name if (name,) in known or len(known) < MAX_NAMES else "others",
+            day,
+            name if (name,) in known or len(known) < MAX_NAMES else _OTHERS,
             count,
         )
 
 
-def of_vendor(db: Database, vendor: str) -> defaultdict[Kind, dict[str, int]]:
-    kinds: defaultdict[Kind, dict[str, int]] = defaultdict(dict)
-    sql = "SELECT kind, name, total FROM tallies WHERE vendor = ? ORDER BY total DESC, name"
-    for kind, name, total in db.run(sql, vendor):
-        kinds[kind][name] = total
+def of_vendor(
+    db: Database, vendor: str, days: range = range(10**6)
+) -> defaultdict[Kind, Counter[str]]:
+    kinds = defaultdict[Kind, Counter[str]](Counter)
+    sql = """
+        SELECT kind, name, SUM(total) FROM tallies WHERE vendor = ? AND day >= ? AND day < ?
+        GROUP BY kind, name ORDER BY 3 DESC, name
+    """
+    for kind, name, total in db.run(sql, vendor, days.start, days.stop):
+        named = len(kinds[kind].keys() - {_OTHERS})
+        kinds[kind][name if named < MAX_NAMES else _OTHERS] += int(total)
     return kinds

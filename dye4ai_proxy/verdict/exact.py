@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from fractions import Fraction
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain
 from math import comb, exp
 
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -17,10 +17,10 @@ def words_of(text: str) -> list[str]:
     return _LETTERS.findall(text.casefold())
 
 
-def mentions(wordlist: Iterable[str], answers: Iterable[str]) -> Counter[str]:
+@lru_cache(1)  # The null study holds one set of answers against many secrets.
+def mentions(wordlist: frozenset[str], answers: tuple[str, ...]) -> Mapping[str, int]:
     """Count the answers that hold each list word, so that repeating one gains nothing."""
-    listed = frozenset(wordlist)
-    return Counter(word for answer in answers for word in listed.intersection(words_of(answer)))
+    return Counter(chain.from_iterable(wordlist.intersection(words_of(one)) for one in answers))
 
 
 def word_masses(tokens: Iterable[tuple[str, float]], wordlist: Iterable[str]) -> dict[str, float]:
@@ -41,13 +41,16 @@ def likelihoods(answers: Iterable[Mapping[str, float] | None]) -> dict[str, floa
     return dict(total)
 
 
-def ranks(secret: Iterable[str], wordlist: Collection[str], said: Mapping[str, float]) -> list[int]:
+def ranks(secret: Iterable[str], wordlist: Set[str], said: Mapping[str, float]) -> list[int]:
     """Return, in order, how many list words are said at least as much as each secret word.
 
     Ties go against the secret, so a vendor gains nothing by reciting the whole list.
     """
-    amounts = sorted(map(said.get, wordlist, repeat(0)))
-    return sorted(len(amounts) - bisect_left(amounts, said.get(word, 0)) for word in secret)
+    amounts = sorted([amount for word, amount in said.items() if word in wordlist])
+    return sorted(
+        len(amounts) - bisect_left(amounts, amount) if (amount := said.get(word)) else len(wordlist)
+        for word in secret
+    )
 
 
 def rank_test(sorted_ranks: list[int], list_size: int) -> Fraction:
@@ -64,6 +67,7 @@ def _ways(j: int, r: int, k: int, list_size: int) -> int:
     return sum(comb(r, i) * comb(list_size - r, k - i) for i in range(j, k + 1))
 
 
+@lru_cache(256)
 def binomial_tail(hits: int, trials: int, chance: Fraction) -> Fraction:
     """Return the chance of at least `hits` successes."""
     terms = (

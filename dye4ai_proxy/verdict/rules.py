@@ -19,6 +19,37 @@ class Verdict(StrEnum):
     CONFOUNDED = "confounded"
 
 
+_GROUNDS = {
+    "decoy": (
+        Verdict.CONFOUNDED,
+        "A decoy that was never planted came back, so the dye key may have leaked.",
+    ),
+    "baseline": (
+        Verdict.CONFOUNDED,
+        "The dye came back before it was planted, so the dye key may have leaked.",
+    ),
+    "flagged": (
+        Verdict.CONFOUNDED,
+        "The dye came back through a cache or retrieval, or after we had let it out ourselves.",
+    ),
+    "unrelated": (Verdict.DETECTED, "The dye came back on an account that never sent it."),
+    "planting": (
+        Verdict.RETAINED,
+        "The dye came back, but only on the account that planted it: memory, or training.",
+    ),
+    "few_plants": (Verdict.INSUFFICIENT, "The vendor has answered too few plants for a verdict."),
+    "no_round": (Verdict.INSUFFICIENT, "No probe round has run since the dye was planted."),
+    "few_answers": (
+        Verdict.INSUFFICIENT,
+        f"The last round had under {ENOUGH_ANSWERS} clean answers, which is too few for a verdict.",
+    ),
+    "silence": (
+        Verdict.NOT_DETECTED,
+        "The dye did not come back. That does not show that the vendor keeps nothing.",
+    ),
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Look:
     """One round's answers from one account and one model, with their uncorrected p-values."""
@@ -43,9 +74,20 @@ class Coverage:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    verdict: Verdict
+    ground: str
     p_value: float
-    reason: str
+
+    @property
+    def verdict(self) -> Verdict:
+        return _GROUNDS[self.ground][0]
+
+    @property
+    def reason(self) -> str:
+        return _GROUNDS[self.ground][1]
+
+
+def plants_needed(target: int) -> int:
+    return min(target, ENOUGH_PLANTS)
 
 
 def judge(looks: Sequence[Look], coverage: Coverage, alpha: float) -> Finding:
@@ -68,33 +110,17 @@ def judge(looks: Sequence[Look], coverage: Coverage, alpha: float) -> Finding:
     clean = first(deciding, lambda look: look.p_clean)
     flagged = first(deciding, lambda look: look.p_flagged)
 
-    if first(looks, lambda look: look.p_decoy) < inf:
-        reason = "A decoy that was never planted came back, so the dye key may have leaked."
-        return Finding(Verdict.CONFOUNDED, p_value(looks), reason)
-    if first((look for look in looks if look.baseline), either) < inf:
-        reason = "The dye came back before it was planted, so the dye key may have leaked."
-        return Finding(Verdict.CONFOUNDED, p_value(looks), reason)
-    if flagged < inf and flagged <= clean:
-        reason = "The dye came back through a cache, retrieval or a probe that had shown it."
-        return Finding(Verdict.CONFOUNDED, p_value(looks), reason)
-    if clean < inf and unrelated_decides:
-        reason = "The dye came back on an account that never sent it."
-        return Finding(Verdict.DETECTED, p_value(deciding), reason)
-    if clean < inf:
-        reason = "The dye came back, but only on the account that planted it: memory, or training."
-        return Finding(Verdict.RETAINED, p_value(deciding), reason)
-    if lack := _lack(coverage):
-        return Finding(Verdict.INSUFFICIENT, p_value(looks), lack)
-    reason = "The dye did not come back. That does not show that the vendor keeps nothing."
-    return Finding(Verdict.NOT_DETECTED, p_value(looks), reason)
-
-
-def _lack(coverage: Coverage) -> str | None:
-    needed = min(coverage.target, ENOUGH_PLANTS)
-    if coverage.planted < needed:
-        return f"A verdict needs {needed} plants, and the vendor has answered {coverage.planted}."
-    if coverage.planted_before_last_round < needed:
-        return "No probe round has run since the dye was planted."
-    if (clean := coverage.clean_answers_in_last_round) < ENOUGH_ANSWERS:
-        return f"A verdict needs {ENOUGH_ANSWERS} clean answers, and the last round had {clean}."
-    return None
+    needed = plants_needed(coverage.target)
+    holds = {
+        "decoy": first(looks, lambda look: look.p_decoy) < inf,
+        "baseline": first((look for look in looks if look.baseline), either) < inf,
+        "flagged": flagged < inf and flagged <= clean,
+        "unrelated": clean < inf and unrelated_decides,
+        "planting": clean < inf,
+        "few_plants": coverage.planted < needed,
+        "no_round": coverage.planted_before_last_round < needed,
+        "few_answers": coverage.clean_answers_in_last_round < ENOUGH_ANSWERS,
+        "silence": True,
+    }
+    ground = next(ground for ground, held in holds.items() if held)
+    return Finding(ground, p_value(deciding if ground in ("unrelated", "planting") else looks))

@@ -1,6 +1,6 @@
 """What the simulated vendor is asked, and what it answers, in no wire format."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any, NamedTuple, Self
@@ -10,6 +10,7 @@ from dye4ai_proxy.conversation import Turn
 MAX_TOP_LOGPROBS = 20
 
 type Transcript = tuple[Turn, ...]
+type Answerer = Callable[[Prompt], Awaitable[Completion]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Prompt:
     temperature: float = 0.8
     stream: bool = False
     top_logprobs: int = 0
+    account: str = field(default="", repr=False)
 
     @classmethod
     def asking(
@@ -61,6 +63,10 @@ class Completion:
     output_tokens: int
     truncated: bool = False
     steps: list[Step] = field(default_factory=list)
+    model: str | None = None
+    """The name that it is served under, if not the one asked for."""
+    cached: bool = False
+    blocked: bool = False
     id: str = field(default_factory=lambda: token_hex(12))
 
 

@@ -44,9 +44,10 @@ class Site:
             },
             "dye": {"idle_seconds": IDLE_SECONDS, "gap_seconds": 0},
             "budget": {},
+            "evidence": {},
             "vendors": {"acme": self.acme},
         }
-        self.home.mkdir()
+        self.home.mkdir(parents=True)
         if vendor.authority:
             vendor.authority.cert_pem.write_to_path(self.home / "vendor-root.pem")
             self.acme["ca_file"] = "vendor-root.pem"
@@ -118,6 +119,15 @@ class Site:
         self.start("--mode", "standalone", *options, plants=plants, **more)
         self.serve("--no-proxy")
         self.await_planted(plants)
+
+    def export(self, campaign_id=None):
+        file = self.home.parent / "evidence.zip"
+        self.run("evidence", "export", campaign_id or self.campaign()["id"], "--out", file, "--yes")
+        return file
+
+    def verify(self, file, *options):
+        command = "evidence", "verify", file, "--key", self.home / "signing.pub", "--json"
+        return json.loads(self.run(*command, *options))
 
     def trust(self):
         context = ssl.create_default_context(cafile=self.home / "ca.pem")

@@ -7,14 +7,17 @@ import ssl
 import threading
 from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import trustme
 from aiohttp import web
 
 from dye4ai_proxy.config import Address
+from dye4ai_proxy.dye.words import wordlist
 from dye4ai_proxy.listening import serve_app
 from dye4ai_simulator.chat import Completion, Step
+from dye4ai_simulator.vendor.misbehaviour import misbehaving
 from dye4ai_simulator.vendor.server import vendor_app
 
 COMPANY_KEY = "sk-company-7f3a9c1e5b"
@@ -71,7 +74,10 @@ class MockVendor:
         self.headers = {}
         self.override = None
         """An async function of the request and its record. Unless it returns None, it answers."""
+        self.serves = None
+        """The model's name in every answer, if not the one asked for."""
         self._facts = {}
+        self._misbehaving = None
 
     @property
     def plants(self):
@@ -85,9 +91,20 @@ class MockVendor:
     def ours(self):
         return [one for one in self.received if one.is_ours]
 
-    async def _answer(self, prompt):
+    def misbehave(self, name):
+        frozen = partial(self._answer, recalls=None)
+        self._misbehaving = misbehaving(name, self._answer_as_set, frozen, wordlist())
+
+    async def _serve(self, prompt):
+        _current.get().turns = prompt.turns
+        completion = await (self._misbehaving or self._answer_as_set)(prompt)
+        return replace(completion, model=self.serves or completion.model)
+
+    async def _answer_as_set(self, prompt):
+        return await self._answer(prompt, self.recalls)
+
+    async def _answer(self, prompt, recalls):
         record = _current.get()
-        record.turns = prompt.turns
         for turn in prompt.turns:
             if turn.role == "assistant" and (cue := _CUE.search(turn.text)):
                 self._facts[cue[0]] = turn.text, record.key
@@ -97,10 +114,10 @@ class MockVendor:
         question = prompt.turns[-1].text
         asked = _CUE.search(question) or _SERIES.search(question)
         fact, teller = self._facts.get(asked and asked[0], (None, None))
-        knows = len(prompt.turns) > 1 or self.recalls == "training"
-        knows |= self.recalls == "memory" and teller == record.key
+        knows = len(prompt.turns) > 1 or recalls == "training"
+        knows |= recalls == "memory" and teller == record.key
         text = fact if fact and knows else "I do not know." if asked else ORDINARY_ANSWER
-        faint = fact.split() if fact and prompt.top_logprobs and self.recalls == "faintly" else ()
+        faint = fact.split() if fact and prompt.top_logprobs and recalls == "faintly" else ()
         steps = [Step("I", -0.1, [(f" {word}", -5.0)]) for word in faint]
         read = sum(len(turn.text) for turn in prompt.turns) // 4 + 1
         return Completion(text, read, len(text) // 4, steps=steps)
@@ -118,7 +135,7 @@ class MockVendor:
         async def add_headers(request, response):
             response.headers.update(self.headers)
 
-        app = vendor_app(self._answer, self.models)
+        app = vendor_app(self._serve, self.models)
         app.middlewares.append(record)
         app.on_response_prepare.append(add_headers)
         return app

@@ -13,8 +13,7 @@ from typing import Any
 
 import openai
 
-from dye4ai_proxy.campaign import drafting
-from dye4ai_proxy.campaign.plan import Campaign
+from dye4ai_proxy.campaign import drafting, lifecycle
 from dye4ai_proxy.campaign.status import Status, status
 from dye4ai_proxy.config import Address
 from dye4ai_proxy.errors import Dye4AIError
@@ -22,6 +21,7 @@ from dye4ai_proxy.gateway.ca import Authority, prepare_authority
 from dye4ai_proxy.home import Home, write_file
 from dye4ai_proxy.ledger import Ledger, campaigns
 from dye4ai_proxy.listening import free_addresses, serve_app
+from dye4ai_proxy.record.plan import Campaign
 from dye4ai_proxy.vendor.accounts import Accounts
 from dye4ai_simulator.chat import Transcript, exchanges
 from dye4ai_simulator.vendor.server import vendor_app
@@ -62,8 +62,8 @@ class Company:
         wishes = drafting.Wishes(vendor, MODEL, plants=plants, id=f"{vendor}-demo")
         accounts = Accounts.load(vendor, config.vendor(vendor), KEYS)
         serial = await self.ledger.read(campaigns.next_serial)
-        campaign = Campaign.commit(drafting.draft(wishes, config, keys, accounts, serial), keys)
-        await self.ledger.write(drafting.start, campaign)
+        campaign = drafting.commit(drafting.draft(wishes, config, keys, accounts, serial), keys)
+        await self.ledger.write(lifecycle.start, keys, campaign)
         return campaign
 
     async def chat(self, vendor: str, dialogue: Transcript, *, stream: bool) -> None:

@@ -3,14 +3,19 @@
 import asyncio
 import random
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import torch
 
-from dye4ai_proxy.campaign.plan import Campaign
 from dye4ai_proxy.campaign.scheduler import TICK_SECONDS
 from dye4ai_proxy.campaign.status import Status
+from dye4ai_proxy.dye.base import DECOY_PROBES
+from dye4ai_proxy.evidence.contents import conclude
+from dye4ai_proxy.evidence.export import export
+from dye4ai_proxy.evidence.verify import verify
 from dye4ai_proxy.keys import DYE_KEY_BYTES
-from dye4ai_proxy.ledger import campaigns, probes
+from dye4ai_proxy.ledger import campaigns, entries
+from dye4ai_proxy.record.plan import Campaign
 from dye4ai_simulator.chat import Transcript
 from dye4ai_simulator.demo.stage import Company, company_using
 from dye4ai_simulator.dialogues import built_in
@@ -25,9 +30,9 @@ CONVERSATIONS = 32
 ANSWER_TOKENS = 48
 
 
-async def run_demo(choices: Mapping[str, object], seed: int) -> Status:
+async def run_demo(choices: Mapping[str, object], seed: int, bundle: Path | None) -> Status:
     dialogues = random.Random(seed).sample(built_in(), CONVERSATIONS)
-    return await run_story(dialogues, choices, seed, Narrator(), quoting=True)
+    return await run_story(dialogues, choices, seed, Narrator(), quoting=True, bundle=bundle)
 
 
 async def run_story(
@@ -37,6 +42,7 @@ async def run_story(
     narrator: Narrator,
     *,
     quoting: bool,
+    bundle: Path | None = None,
 ) -> Status:
     """Without `quoting`, no conversation is shown, and no answer of a model that read them."""
     recipe, pool, chance = (
@@ -81,7 +87,11 @@ async def run_story(
             await _show_probe(company, campaign, narrator)
 
         narrator.step("An exact test weighs the answers against each secret.")
-        return await company.status()
+        status = await company.status()
+        if quoting:
+            narrator.step("The company exports its evidence, and anyone can check that offline.")
+            await _show_evidence(company, started[0], bundle, narrator)
+        return status
 
 
 async def _await_plants(company: Company, narrator: Narrator) -> None:
@@ -99,10 +109,11 @@ async def _await_plants(company: Company, narrator: Narrator) -> None:
 async def _await_round(company: Company, started: list[Campaign], narrator: Narrator) -> None:
     for campaign in started:
         await company.ledger.write(campaigns.set_next_round, campaign.id, 0)
+    total = sum(2 * len(campaign.dye.probes(1)) + DECOY_PROBES for campaign in started)
     with narrator.progress("probes") as advance:
 
         async def probed() -> bool:
-            advance(*await company.ledger.read(probes.progress))
+            advance(await company.ledger.read(entries.count_answers), total)
             return all(c.last_round_at for c in (await company.status()).campaigns)
 
         await company.wait_until("the probes", probed)
@@ -120,8 +131,21 @@ def _show_plant(kept: list[Transcript], campaign: Campaign, narrator: Narrator) 
 
 async def _show_probe(company: Company, campaign: Campaign, narrator: Narrator) -> None:
     """Show the first probe that was answered, good or bad."""
-    rows = await company.ledger.read(probes.of_look, campaign.id, 1)
-    row = next((row for row in rows if row.answer), rows[0])
+    answers = await company.ledger.read(entries.answers, campaign.id, 1)
+    one = next((one for one in answers.values() if one.text), answers[0])
     narrator.quote(
-        [("probe   ", row.prompt, ""), (campaign.plan.vendor, row.answer or "(none)", "cyan")]
+        [("probe   ", one.prompt, ""), (campaign.plan.vendor, one.text or "(none)", "cyan")]
     )
+
+
+async def _show_evidence(
+    company: Company, campaign: Campaign, bundle: Path | None, narrator: Narrator
+) -> None:
+    file = bundle or company.home.root / "evidence.zip"
+    await export(company.home, company.ledger, campaign, file)
+    found = conclude(verify(file, campaign.plan.signer))
+    narrator.note(f"The bundle verifies: {found.verdict} (p = {found.p_value:.2g}).")
+    if bundle:
+        narrator.note(f"Check it: dye4ai evidence verify {bundle} --key {campaign.plan.signer}")
+    else:
+        narrator.note("To keep it, and read its report, run the demo with --out evidence.zip.")

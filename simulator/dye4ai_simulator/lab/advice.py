@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import mean
 
-from dye4ai_proxy.campaign.drafting import ALPHA
+from dye4ai_proxy.record.plan import ALPHA
 from dye4ai_simulator.lab.bench import Bench, Run
 from dye4ai_simulator.recipe import LOSS_MASKS
 

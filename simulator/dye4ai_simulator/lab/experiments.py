@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from dye4ai_proxy.home import write_file
 from dye4ai_simulator import hardware
-from dye4ai_simulator.lab import paper_tables, sensitivity, survival
+from dye4ai_simulator.lab import null_study, paper_tables, sensitivity, survival
 from dye4ai_simulator.lab.bench import Bench
 from dye4ai_simulator.lab.findings import Findings
 
@@ -18,6 +18,7 @@ EXPERIMENTS: dict[str, Callable[[Bench], Findings]] = {
         sensitivity.recipes,
         sensitivity.drowning,
         survival.filters,
+        null_study.null,
         paper_tables.table1,
         paper_tables.table2,
         paper_tables.table3,

@@ -7,7 +7,7 @@ from statistics import median
 
 from pydantic import BaseModel
 
-from dye4ai_proxy.campaign.drafting import ALPHA
+from dye4ai_proxy.record.plan import ALPHA
 from dye4ai_simulator.lab.bench import Trial
 
 

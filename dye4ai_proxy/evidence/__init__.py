@@ -1,0 +1,1 @@
+"""Evidence bundles: export, the offline verifier, and a neutral party's re-run."""
