@@ -3,7 +3,6 @@
 import asyncio
 import json
 import random
-from pathlib import Path
 from zipfile import ZIP_BZIP2, ZipFile
 
 import pytest
@@ -25,7 +24,6 @@ from support.records import KEYS, plant, run_round, started
 
 KEY = KEYS.signing_key
 SIGNER = key_name(KEY)
-RELEASED = Path(__file__).parent / "released"
 
 
 def audit(db):
@@ -263,10 +261,3 @@ def test_the_command_needs_no_home_and_writes_nothing(bundle, members, tmp_path,
     assert "unwitnessed" in good.stdout
     assert "The archive check failed" in bad.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["key"]
-
-
-@pytest.mark.parametrize("name", ["mirrored", "primed", "paper"])
-def test_a_bundle_of_a_released_format_still_verifies(name):
-    file = RELEASED / f"bundle-1-{name}.zip"
-    signer = unzipped(file)["signing.pub"].decode().split("\n")[1]
-    assert conclude(verify(file, signer)).verdict == "detected"

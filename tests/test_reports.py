@@ -106,7 +106,7 @@ def test_the_command_reports_on_a_live_home_and_ends_nothing(site, tmp_path):
         (0.0099, "100"),
         (1e-6, "1 million"),
         (2.7e-8, "10 million"),
-        (3e-17, "a number with 16 zeros"),
+        (3e-17, "10¹⁶ (a 1 with 16 zeros)"),
     ],
 )
 def test_odds_are_never_rounded_up(chance, words):

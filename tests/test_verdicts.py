@@ -2,11 +2,14 @@
 
 import json
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 from dye4ai_proxy.conversation import Flag
+from dye4ai_proxy.ledger import campaigns
+from dye4ai_proxy.ledger.database import Sqlite
 from dye4ai_proxy.verdict.flags import cache_headers, flags_of
 from dye4ai_simulator.lab import null_study
 from support import eventually
@@ -77,17 +80,18 @@ def show(site, name=None):
 
 def test_each_newly_listed_model_gets_a_round(site, vendor):
     vendor.models += ["ft:chat-1:ours", "chat-ft:x.ft-1"]
-    site.configure(dye={"probe_every_seconds": 1})
     site.plant_alone(plants=2, model="*chat-*")
-    standing = eventually(lambda: (one := site.campaign())["verdict"] == "not_detected" and one)
+    standing = site.probe()
     assert (standing["models_tested"], standing["newer_model_tested"]) == (["chat-1"], False)
     assert "No model newer than the plants has been tested" in site.run("status")
     fresh = [f"chat-{number}" for number in range(2, 8)]
     vendor.models += fresh
+    with closing(Sqlite(site.home / "ledger.db")) as db, db.transaction(write=True):
+        campaigns.set_next_upkeep(db, standing["id"], 0)
     eventually(lambda: set(site.campaign()["models_tested"]) == {"chat-1", *fresh}, 60)
     site.stop()
     assert "No model newer" not in site.run("status")
-    assert "new_model" in [one["occasion"] for one in show(site)["rounds"]]
+    assert [one["occasion"] for one in show(site)["rounds"]] == ["manual", *["new_model"] * 2]
     assert site.verify(site.export())["newer_model_tested"]
 
 

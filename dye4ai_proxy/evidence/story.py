@@ -46,11 +46,12 @@ def tell(case: Case) -> str:
 
 
 def odds(chance: float) -> str:
-    """Return the N of "once in N", rounded down to a power of ten."""
+    """Return the N of "1 in N", rounded down to a power of ten."""
     zeros = floor(round(-log10(max(chance, 1e-300)), 9))
     if name := _NAMES.get(zeros - zeros % 3):
         return f"{10 ** (zeros % 3)} {name}"
-    return f"{10**zeros:,}" if zeros < 6 else f"a number with {zeros} zeros"
+    power = str(zeros).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{10**zeros:,}" if zeros < 6 else f"10{power} (a 1 with {zeros} zeros)"
 
 
 def _exhibit(case: Case, verdict: Verdict) -> Exhibit | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import inf
 
 from dye4ai_proxy.record.plan import Plan, Role
 from dye4ai_proxy.verdict.rules import ENOUGH_ANSWERS
@@ -50,8 +51,9 @@ class Models:
 
         def age(name: str) -> float:
             model = self.known[name]
-            promising = model.newer and (model.tested or not model.had_round)
-            return -model.first_seen_at if promising else 0
+            if model.newer and not model.had_round:
+                return -inf
+            return -model.first_seen_at if model.newer and model.tested else 0
 
         return sorted(self.listed.get(account, ()), key=age)
 
@@ -79,5 +81,5 @@ class Models:
             # A new name that is routed to an old model has not been tested.
             if served is not wanted and served.newer >= wanted.newer:
                 wanted.clean_answers += count * dyed
-        if answers:
+        if any(answers):
             self._answering.add(asked)

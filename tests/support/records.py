@@ -69,7 +69,8 @@ def run_round(db, campaign, text, occasion="scheduled", key="other", model="m", 
     for look in entries.history(db, campaign.plan).unscored:
         for slot in looks.slots(campaign, look):
             attempts = send(db, campaign, ("probe", look.number, slot.place), key, **response)
-            answer = facts.Answered(look.number, slot.place, slot.probe.prompt, attempts, text)
+            said = text(slot) if callable(text) else text
+            answer = facts.Answered(look.number, slot.place, slot.probe.prompt, attempts, said)
             recording.answer(
                 db, KEYS, campaign.id, replace(answer, flags=looks.flags(answer, slot))
             )
