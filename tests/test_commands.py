@@ -115,6 +115,7 @@ def test_a_taken_port_is_named(site, setting):
             "No vendor is called 'acne'. Use one of acme",
         ),
         ((*START, "--wordings", "nowhere.toml"), "Cannot read nowhere.toml"),
+        ((*START, "--wordings", "/dev/null"), "holds no wordings"),
         ((*START, "--encoding", "hex"), "Add --style paper"),
         ((*START, "--style", "paper", "--baseline"), "Add --own-hints"),
         ((*START, "--model", " "), "--model is empty"),

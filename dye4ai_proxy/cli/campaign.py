@@ -72,8 +72,13 @@ async def start(
 
     home = Home.locate()
     config, keys = home.config(), home.keys()
+    custom = read_toml(wordings) if wordings else {}
+    if wordings and not custom:
+        raise InputError(
+            f"{wordings} holds no wordings.", mend="Add some, or leave --wordings out."
+        )
     wishes = drafting.Wishes(
-        wordings=read_toml(wordings) if wordings else {},
+        wordings=custom,
         witness=read_key(witness) if witness else None,
         attachments=read_attachments(attach),
         disclosures=tuple(map(_note, disclose)),

@@ -25,16 +25,21 @@ def device() -> torch.device:
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
         return torch.device("cuda", torch.cuda.current_device())
-    if platform.libc_ver()[0] == "glibc":
+    if libc := _glibc():
         # glibc gives each large tensor back to the kernel, and the next must fault its pages in.
-        libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         # A kernel is cached for each shape, and rows never repeat one. Strewn through the heap,
         # thousands of them would keep its freed space from being used again.
-        os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
     return torch.device("cpu")
+
+
+def trim_heap() -> None:
+    """Give back the holes that pile up in a heap that is never trimmed by itself."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
 
 
 @contextmanager
@@ -83,6 +88,11 @@ def require_memory(parameters: int, recipe: Recipe) -> None:
             f"and {free / 2**30:.1f} GiB is free.",
             mend=f"Free some, or use {lighter}a smaller --model.",
         )
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def _free_bytes() -> int:

@@ -21,6 +21,7 @@ from dye4ai_simulator.training.examples import Example, example
 from dye4ai_simulator.training.packing import packed_attention, rows, summed_loss
 
 ROW_TOKENS = {"cpu": 1024, "cuda": 16_384}
+STEPS_BETWEEN_TRIMS = 16
 
 
 class Progress(NamedTuple):
@@ -71,6 +72,8 @@ class Training:
         with packed_attention(self._network, longest) as packs:
             self._network.train()
             for batch in batched(order, recipe.batch_size):
+                if self._step % STEPS_BETWEEN_TRIMS == 0:
+                    hardware.trim_heap()
                 self._step += 1
                 warmed = self._step / max(self._step, recipe.warmup_epochs * steps[0])
                 self._optimizer.param_groups[0]["lr"] = recipe.rate * warmed
