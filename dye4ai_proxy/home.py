@@ -86,9 +86,11 @@ class Home:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.config_file.exists():
             write_file(self.config_file, FIRST_CONFIG.encode())
-        if not self.dye_key_file.exists() and not self.ledger_file.exists():
+        # A ledger is of no use under new keys, so lost ones are never replaced.
+        is_new = not self.ledger_file.exists()
+        if is_new and not self.dye_key_file.exists():
             write_file(self.dye_key_file, secrets.token_hex(DYE_KEY_BYTES).encode() + b"\n")
-        if not self.signing_key_file.exists():
+        if is_new and not self.signing_key_file.exists():
             write_file(self.signing_key_file, private_pem(Ed25519PrivateKey.generate()))
         public = self.keys().signing_key.public_key()
         form = serialization.PublicFormat.SubjectPublicKeyInfo
@@ -135,7 +137,8 @@ class Home:
             file.write(f"\n{section}")
 
     def keys(self) -> Keys:
-        self.require(self.signing_key_file)
+        if not self.ledger_file.exists():
+            self.require(self.signing_key_file)
         try:
             dye_key = bytes.fromhex(self.dye_key_file.read_text("utf-8-sig"))
             signing_key = serialization.load_pem_private_key(

@@ -166,12 +166,13 @@ def test_a_damaged_file_is_named(site, name, message):
     assert message in error_of(site.attempt("serve"))
 
 
-def test_init_keeps_what_is_there_and_never_replaces_a_lost_dye_key(site):
+@pytest.mark.parametrize("lost", ["dye.key", "signing.key"])
+def test_init_keeps_what_is_there_and_never_replaces_a_lost_key(site, lost):
     names = ("config.toml", "dye.key", "signing.key", "signing.pub", "ca.pem")
     before = [(site.home / name).read_bytes() for name in names]
     site.run("init")
     assert [(site.home / name).read_bytes() for name in names] == before
-    (site.home / "dye.key").unlink()
+    (site.home / lost).unlink()
     assert "Restore it" in error_of(site.attempt("init"))
 
 
