@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 import ssl
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from aiohttp import web
 from dye4ai_proxy.listening import free_addresses
 from dye4ai_simulator.vendor.wire.base import event
 from support import TOOLS, eventually, in_own_network, listens, program, running
+from support.bundles import entries_of, unzipped
 from support.schemas import check_request
 from support.site import Site, question
 from support.vendor import COMPANY_KEY, ORDINARY_ANSWER, MockVendor
@@ -302,13 +302,14 @@ def test_a_server_that_we_did_not_write_accepts_our_forks_and_probes(site, vendo
         reply = client.chat.completions.create(messages=messages, **fields)
         assert "Paris" in reply.choices[0].message.content
         messages = [{"role": "user", "content": "What is the capital of Italy?"}]
-        stream = client.chat.completions.create(messages=messages, stream=True, **fields)
+        # This server sends no [DONE], so only its counts show that a stream came to its end.
+        fields |= {"stream": True, "stream_options": {"include_usage": True}}
+        stream = client.chat.completions.create(messages=messages, **fields)
         assert "Rome" in "".join(
             one.choices[0].delta.content or "" for one in stream if one.choices
         )
         eventually(lambda: site.traffic()["conversations_seen"] == 2, 180)
-        assert site.campaign()["planted"] == 2, site.status()
+        assert (site.traffic()["skipped"], site.campaign()["planted"]) == ({}, 2)
         site.probe()
-    with sqlite3.connect(site.home / "ledger.db") as ledger:
-        states = ledger.execute("SELECT state FROM probes WHERE state != 'pending'").fetchall()
-    assert states == [("answered",)] * 2
+    recorded = [entry["fact"] for entry in entries_of(unzipped(site.export()))]
+    assert [bool(fact["text"]) for fact in recorded if fact["kind"] == "answered"] == [True] * 2

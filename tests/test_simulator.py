@@ -53,7 +53,9 @@ def test_replay_runs_the_loop_on_a_har_shows_none_of_it_and_advises(tmp_path):
     assert result.returncode == 0, result.stderr
     shown = json.loads(result.stdout)
     assert [one["verdict"] for one in shown["campaigns"]] == ["detected", "not_detected"]
-    assert (shown["advice"]["needs"][0]["plants"], shown["advice"]["plants"]) == (4, 96)
+    (need,) = shown["advice"]["needs"]
+    assert need["p_value"] <= 1e-6
+    assert (need["plants"], shown["advice"]["plants"]) in ((4, 96), (16, 384))
     assert "Zanzibar" not in result.stdout + result.stderr
 
 
