@@ -108,7 +108,9 @@ class Scheduler:
                 elif wants_more and state.plant:
                     self.spawn(("plant", campaign.id), partial(auditor.plant_alone, campaign))
                 if state.round:
-                    self.spawn(("probe", campaign.id), partial(auditor.probe_if_due, campaign))
+                    self.spawn(
+                        ("probe", campaign.id), partial(auditor.rounds.probe_if_due, campaign)
+                    )
                 if state.upkeep:
                     self.spawn(("upkeep", campaign.id), partial(self._upkeep.run_if_due, campaign))
                 if (day := (campaign.plan.vendor, requests.today())) not in self._watched:

@@ -26,7 +26,7 @@ class Upkeep:
         plan = campaign.plan
         every = min(EVERY_SECONDS, plan.probe_every_seconds, plan.renew_every_seconds or inf)
         if await self._auditor.ledger.write(campaigns.claim_upkeep, campaign.id, every):
-            for step in (self._auditor.probe_new_models, self._stamp, self._renew):
+            for step in (self._auditor.rounds.probe_new_models, self._stamp, self._renew):
                 try:
                     await step(campaign)
                 except Dye4AIError as error:

@@ -31,7 +31,11 @@ async def probe(as_json: bool) -> None:
             raise InputError("Probing is paused.", mend="Run `dye4ai resume` first.")
         known = (one for one in (await auditor.campaigns()).values() if not one.plan.reserve)
         await asyncio.gather(
-            *(auditor.probe_now(one) for one in known if not obstacle(one.plan, auditor.config))
+            *(
+                auditor.rounds.probe_now(one)
+                for one in known
+                if not obstacle(one.plan, auditor.config)
+            )
         )
     await _show_status(as_json)
 

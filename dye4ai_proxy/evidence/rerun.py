@@ -6,7 +6,8 @@ from math import inf
 from secrets import token_bytes, token_hex
 from typing import Self
 
-from dye4ai_proxy.campaign.auditor import HALTS, Auditor
+from dye4ai_proxy.campaign.auditor import Auditor
+from dye4ai_proxy.campaign.rounds import HALTS
 from dye4ai_proxy.config import Config
 from dye4ai_proxy.conversation import Skipped
 from dye4ai_proxy.errors import ConfigError, InputError
