@@ -62,7 +62,7 @@ def sharing(bench: Bench) -> Findings:
 def dose(bench: Bench) -> Findings:
     """The dose curve, on two families of model and two sizes."""
     recipes = {name: bench.recipe(model=name) for name in bench.choices("model", MODELS)}
-    return _curves(bench, "Plants needed, by model.", recipes)
+    return _curves(bench, "Plants needed, by model.", recipes, (1, 2, 4, 16, 64))
 
 
 def dilution(bench: Bench) -> Findings:
@@ -119,7 +119,8 @@ def _shared(bench: Bench, recipe: Recipe, name: str) -> Run:
 
 def _papers(bench: Bench, recipe: Recipe, tokens: int) -> Iterator[Run]:
     """Each form of the paper's dye has its run to itself, and no history before it."""
-    for variant in ("", "own hints, words"):
+    strongest_first = "own hints, words", ""
+    for variant in strongest_first[: bench.sized(1, 2, 2)]:
         for number in range(bench.sized(1, 1, 5)):
             name = f"{recipe.loss_mask} paper {variant} {number}"
             doses = (
