@@ -1,13 +1,8 @@
-import os
-
 import pytest
 from hypothesis import settings
 
 from support.site import Site
 from support.vendor import MockVendor
-
-# Tests run side by side, and a torch thread that spins as it waits would starve the others.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
