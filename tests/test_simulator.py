@@ -48,7 +48,7 @@ def test_the_demo_tells_the_vendors_apart_and_touches_no_real_home(tmp_path):
 def test_replay_runs_the_loop_on_a_har_shows_none_of_it_and_advises(tmp_path):
     entries = [chat_entry(f"Zanzibar: {turns[0].text}", turns[1].text) for turns in built_in()[:20]]
     (file := tmp_path / "traffic.har").write_text(har_text(entries))
-    command = [*DYE4AI, "sim", "replay", file, "--json", "--loss-mask", "assistant"]
+    command = [*DYE4AI, "sim", "replay", file, "--json", "--loss-mask=assistant", "--epochs=2"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     shown = json.loads(result.stdout)

@@ -31,9 +31,10 @@ def test_each_misbehaving_vendor_gets_its_verdict_look_after_look(
     site, vendor, misbehaviour, verdict
 ):
     vendor.recalls = "training"
-    vendor.misbehave(misbehaviour)
+    site.configure(dye={"idle_seconds": 2})
     site.start("--style", "mirrored", plants=3)
     site.serve()
+    vendor.misbehave(misbehaviour)
     site.chat(3)
     site.await_planted(3)
     for _ in range(4):
