@@ -1,6 +1,7 @@
 """Training and the lab, on a real architecture that is small enough to train in a moment."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -115,8 +116,8 @@ def test_a_packed_row_has_the_gradient_of_the_librarys_own_loss(tiny):
         assert packs
         (packed,) = torch.autograd.grad(summed_loss(network, rows, network.device), weight)
     apart = sum(
-        network(one.tokens[None], labels=one.targets.roll(1)[None]).loss * one.loss_tokens
-        for one in rows
+        network(tokens[None], labels=targets.roll(1)[None]).loss * (targets != NO_LOSS).sum()
+        for tokens, targets in (torch.stack(one).to(network.device) for one in rows)
     )
     torch.testing.assert_close(packed, torch.autograd.grad(apart, weight)[0], atol=1e-3, rtol=1e-3)
 
@@ -154,7 +155,8 @@ def test_two_processes_under_torchrun_train_the_model_that_one_does(tiny, file, 
     torchrun = [Path(sys.executable).with_name("torchrun"), "--nproc-per-node=2"]
     torchrun += [f"--master-addr={address.host}", f"--master-port={address.port}"]
     command = ["-m", "dye4ai_proxy", "sim", "train", file, "--out", tmp_path / "two", *options]
-    subprocess.run([*torchrun, *command], check=True, timeout=300)
+    on_cpu = {"CUDA_VISIBLE_DEVICES": ""} if torch.cuda.device_count() < 2 else {}
+    subprocess.run([*torchrun, *command], env=os.environ | on_cpu, check=True, timeout=300)
     assert loss_of(tmp_path / "two") == pytest.approx(loss_of(tmp_path / "one"), abs=0.03)
     assert loss_of(tmp_path / "two") < loss_of(tiny) - 1
 

@@ -23,7 +23,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 def device() -> torch.device:
     """Return this process's GPU if there is one, else the CPU, and make it ready for use."""
     if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        if (place := int(os.environ.get("LOCAL_RANK", 0))) >= torch.cuda.device_count():
+            raise InputError(
+                "torchrun started more processes on this machine than it has GPUs.",
+                mend=f"Give it --nproc-per-node {torch.cuda.device_count()}.",
+            )
+        torch.cuda.set_device(place)
         return torch.device("cuda", torch.cuda.current_device())
     if libc := _glibc():
         # glibc gives each large tensor back to the kernel, and the next must fault its pages in.
