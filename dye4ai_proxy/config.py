@@ -26,7 +26,7 @@ from dye4ai_proxy.errors import ConfigError
 MAX_TOML_BYTES = 4 * 2**20
 TEN_YEARS = 10 * 365 * 86400
 
-_LOOPBACK = ip_network("127.0.0.0/8"), ip_network("::1")
+LOOPBACK = ip_network("127.0.0.0/8"), ip_network("::1")
 
 type DialectName = Literal[
     "openai-chat",
@@ -54,6 +54,11 @@ class Address(NamedTuple):
     @property
     def is_loopback(self) -> bool:
         return ip_address(self.host).is_loopback
+
+    @property
+    def from_here(self) -> Self:
+        """Where a client on this machine finds whatever listens at this address."""
+        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -105,6 +110,15 @@ def _web_address(value: object) -> URL:
     raise ValueError('should be a URL with no login, such as "https://tsa.example.com/stamp"')
 
 
+def _syslog_address(value: object) -> URL:
+    with suppress(ValueError):
+        url = URL(str(value).strip())
+        remote = url.scheme in ("udp", "tcp", "tls") and url.host and url.explicit_port
+        if remote or (url.scheme == "unix" and not url.host and url.name):
+            return url
+    raise ValueError('should be udp://, tcp:// or tls:// with a host and port, or "unix:/dev/log"')
+
+
 type Listen = Annotated[Address, PlainValidator(Address.parse)]
 type Url = Annotated[Origin, PlainValidator(Origin.parse)]
 type Network = Annotated[IPv4Network | IPv6Network, PlainValidator(_network)]
@@ -137,6 +151,11 @@ class ProxySettings(Section):
     admin_listen: Listen = Address("127.0.0.1", 8789)
     transparent_listen: Listen | None = None
     allow: OneOrMore[Network] = ()
+    login_env: Variable | None = None
+    admin_login_env: Variable | None = None
+    admin_hosts: OneOrMore[str] = ()
+    workers: Annotated[int, Field(ge=1, le=256, strict=True)] = 1
+    drain_seconds: Seconds = 120
     upstream: Url | None = None
     upstream_login_env: Variable | None = None
     upstream_ca_file: Path | None = None
@@ -144,10 +163,18 @@ class ProxySettings(Section):
 
     @model_validator(mode="after")
     def _closed_to_strangers(self) -> Self:
+        logins = {
+            "listen": "login_env",
+            "base_url_listen": "login_env",
+            "admin_listen": "admin_login_env",
+        }
         for name, value in self:
-            if isinstance(value, Address) and not value.is_loopback and not self.allow:
+            login = logins.get(name)
+            guarded = self.allow or (login and getattr(self, login))
+            if isinstance(value, Address) and not value.is_loopback and not guarded:
                 raise ValueError(
                     f'{name} is not on loopback, so name its clients, as in allow = ["10.0.0.0/8"]'
+                    + f", or set {login}" * bool(login)
                 )
         return self
 
@@ -162,7 +189,9 @@ class ProxySettings(Section):
 
     def admits(self, client: str, reached_at: str) -> bool:
         """Whoever reached a loopback address is on this machine."""
-        return within(reached_at, _LOOPBACK) or within(client, _LOOPBACK + self.allow)
+        if self.login_env and not self.allow:
+            return True
+        return within(reached_at, LOOPBACK) or within(client, LOOPBACK + self.allow)
 
 
 class DyeSettings(Section):
@@ -192,6 +221,16 @@ class EvidenceSettings(Section):
                 "timestamp_url and timestamp_ca_file, the authority's root, go together"
             )
         return self
+
+
+class LedgerSettings(Section):
+    url_env: Variable | None = None
+
+
+class AlertSettings(Section):
+    notify_env: OneOrMore[Variable] = ()
+    syslog: Annotated[URL, PlainValidator(_syslog_address)] | None = None
+    blind_after_seconds: Annotated[Seconds, Field(gt=0)] = 345_600
 
 
 class Vendor(Section):
@@ -233,6 +272,8 @@ class Config(Section):
     dye: DyeSettings = DyeSettings()
     budget: Budget = Budget()
     evidence: EvidenceSettings = EvidenceSettings()
+    ledger: LedgerSettings = LedgerSettings()
+    alerts: AlertSettings = AlertSettings()
     vendors: dict[VendorName, Vendor] = {}
 
     @classmethod
@@ -243,6 +284,14 @@ class Config(Section):
             # A misspelt key is also a missing one, and the misspelling is the better news.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
             raise _explain(faults[0], source) from None
+
+    @property
+    def variables(self) -> list[str]:
+        """The name of every key and login that these settings need."""
+        sections = self.proxy, self.ledger, self.alerts, *self.vendors.values()
+        named = (value for one in sections for name, value in one if name.endswith("_env"))
+        groups = ((value,) if isinstance(value, str) else value or () for value in named)
+        return list(dict.fromkeys(name for group in groups for name in group))
 
     def vendor(self, name: str) -> Vendor:
         if name not in self.vendors:

@@ -98,6 +98,7 @@ class Skip(StrEnum):
     BUDGET = "budget"
     RATE_LIMITED = "rate_limited"
     NO_TOKEN = "no_token"
+    OFFLINE = "offline"
     PLANT_FAILED = "plant_failed"
 
 

@@ -22,6 +22,14 @@ class LedgerError(Dye4AIError):
     """The ledger cannot be read or written."""
 
 
+class LedgerDown(LedgerError):
+    """The database itself failed, and its connection may be of no more use."""
+
+
+class KeysDiffer(LedgerError):
+    """This node's keys are not those of the others that share its ledger."""
+
+
 class EvidenceError(Dye4AIError):
     """A bundle, or a file that goes with it, fails a check."""
 

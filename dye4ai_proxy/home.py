@@ -4,12 +4,11 @@ import fcntl
 import os
 import secrets
 import tempfile
-import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -17,6 +16,7 @@ from platformdirs import user_data_path
 
 from dye4ai_proxy.config import Config, read_toml
 from dye4ai_proxy.errors import ConfigError, InputError
+from dye4ai_proxy.keychain import Keychain
 from dye4ai_proxy.keys import DYE_KEY_BYTES, Keys
 
 FIRST_CONFIG = """\
@@ -81,6 +81,15 @@ class Home:
     def tls_folder(self) -> Path:
         return self.root / "tls"
 
+    @property
+    def ca_key_file(self) -> Path:
+        """mitmproxy makes an unconstrained CA of its own unless it finds one under this name."""
+        return self.tls_folder / "mitmproxy-ca.pem"
+
+    @property
+    def keychain(self) -> Keychain:
+        return Keychain(self.root / "api-keys")
+
     def create(self) -> None:
         """Make the settings and keys that are missing, and keep those that are there."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -120,21 +129,27 @@ class Home:
             )
         return path
 
-    def config(self) -> Config:
-        return Config.parse(read_toml(self.require(self.config_file)), self.config_file)
+    def settings(self) -> dict[str, Any]:
+        return read_toml(self.require(self.config_file))
 
-    def extend_config(self, section: str) -> None:
-        """Append to config.toml, if the whole is then valid. Its comments stay as they are."""
-        try:
-            settings = tomllib.loads(f"{self.config_file.read_text('utf-8-sig')}\n{section}")
-        except tomllib.TOMLDecodeError:
-            raise ConfigError(
-                f"{self.config_file} writes its vendors inline, so none can be appended.",
-                mend=f"Add this by hand: {section.strip()!r}",
-            ) from None
-        Config.parse(settings, self.config_file)
-        with self.config_file.open("a", encoding="utf-8") as file:
-            file.write(f"\n{section}")
+    def config(self) -> Config:
+        return Config.parse(self.settings(), self.config_file)
+
+    def configure(self, changes: Mapping[Sequence[str], object]) -> None:
+        """Set each path of names to its value, if the whole is then valid. Comments are kept."""
+        import tomlkit
+
+        self.settings()
+        document = tomlkit.parse(self.config_file.read_text("utf-8-sig"))
+        for (*sections, name), value in changes.items():
+            table: Any = document
+            for section in sections:
+                if not isinstance(table.get(section), dict):
+                    table[section] = tomlkit.table(is_super_table=section == "vendors")
+                table = table[section]
+            table[name] = value
+        Config.parse(document.unwrap(), self.config_file)
+        write_file(self.config_file.resolve(), document.as_string().encode())
 
     def keys(self) -> Keys:
         if not self.ledger_file.exists():

@@ -25,5 +25,10 @@ class Keys:
         """Return a name for a conversation that is the same at each of its turns."""
         return self._derive("conversation", vendor, opening)[:16].hex()
 
+    @property
+    def reload_token(self) -> str:
+        """Shows the daemon that a caller can read its home."""
+        return self._derive("reload").hex()
+
     def _derive(self, *parts: str) -> bytes:
         return hmac.digest(self.dye_key, "\0".join(parts).encode(errors="replace"), "sha256")

@@ -5,13 +5,14 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
-from typing import Any
-
-from aiohttp import web
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from dye4ai_proxy.config import Address
 from dye4ai_proxy.errors import ConfigError
+
+if TYPE_CHECKING:
+    from aiohttp import web
 
 
 def cannot_listen(address: Address, setting: str, why: str) -> ConfigError:
@@ -40,11 +41,19 @@ def check_free(address: Address, setting: str) -> None:
     bind(address, setting).close()
 
 
+def listens(address: Address) -> bool:
+    with suppress(OSError), socket.create_connection(address.from_here, timeout=2):
+        return True
+    return False
+
+
 @asynccontextmanager
 async def serve_app(
-    app: web.Application, address: Address, setting: str, *, tls: Any = None, **options: Any
+    app: "web.Application", address: Address, setting: str, *, tls: Any = None, **options: Any
 ) -> AsyncIterator[Address]:
     """Serve `app`, and yield where. There is no access log, as a URL may hold a key."""
+    from aiohttp import web
+
     with bind(address, setting) as listener:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, **options)
         await runner.setup()

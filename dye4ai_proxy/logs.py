@@ -1,7 +1,9 @@
 """Logging that cannot leak: an exception is shown by type and place, never by its message."""
 
+import json
 import logging
 import traceback
+from datetime import UTC, datetime
 from types import TracebackType
 from typing import override
 
@@ -19,15 +21,28 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__} at {places}"
 
 
-class _Formatter(logging.Formatter):
+class _Text(logging.Formatter):
     @override
     def formatException(self, ei: _ExcInfo) -> str:
         return describe(ei[1]) if ei[1] else ""
 
 
-def start_logging(package: str = "dye4ai_proxy") -> None:
+class _Json(_Text):
+    @override
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            "pid": record.process,
+        }
+        fault = {"fault": self.formatException(record.exc_info)} if record.exc_info else {}
+        return json.dumps(line | fault | getattr(record, "fields", {}))
+
+
+def start_logging(package: str = "dye4ai_proxy", *, as_json: bool = False) -> None:
     """Log to standard error. Libraries log only warnings, since their debug lines hold headers."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger(package).setLevel(logging.INFO)

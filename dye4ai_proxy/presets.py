@@ -51,6 +51,7 @@ PRESETS = {
     "deepseek": Preset("https://api.deepseek.com", _CHAT, "DEEPSEEK_API_KEY", "/chat/completions"),
     "mistral": Preset("https://api.mistral.ai", _CHAT, "MISTRAL_API_KEY"),
     "ollama": Preset("http://127.0.0.1:11434", "ollama-native", None),
+    "sim": Preset("http://127.0.0.1:8790", _CHAT, "SIM_KEY"),
     "ollama-cloud": Preset("https://ollama.com", "ollama-native", "OLLAMA_API_KEY"),
 }
 

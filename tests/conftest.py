@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from support.postgres import postgres_server
 from support.site import Site
 from support.vendor import MockVendor
 
@@ -11,6 +12,13 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_real_home(tmp_path, monkeypatch):
     monkeypatch.setenv("DYE4AI_HOME", str(tmp_path / "default-home"))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -155,7 +155,6 @@ def test_a_missing_home_points_to_init(site, tmp_path, command):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("ledger.db", "Cannot use the ledger"),
         ("dye.key", "Restore it from a backup"),
         ("vendor-root.pem", "vendors.acme.ca_file"),
         ("tls/mitmproxy-ca.pem", "--new-ca"),
@@ -178,8 +177,8 @@ def test_init_keeps_what_is_there_and_never_replaces_a_lost_key(site, lost):
 
 def test_a_vendor_that_the_ca_cannot_vouch_for_is_explained(site):
     site.configure(acme={"url": "https://new-vendor.test"})
-    assert "dye4ai init --new-ca" in error_of(site.attempt("serve"))
-    site.run("init", "--new-ca")
+    assert "Run `dye4ai init`, which adds it" in error_of(site.attempt("serve"))
+    site.run("init")
     site.serve()
 
 
@@ -213,11 +212,11 @@ def test_help_loads_no_heavy_library():
 
 
 def test_the_docs_cover_every_setting_reason_and_command():
-    docs = "".join(page.read_text() for page in (Path(__file__).parent.parent / "docs").iterdir())
+    docs = "".join(page.read_text() for page in Path(__file__).parents[1].glob("docs/*.md"))
     names = [name for section in Section.__subclasses__() for name in section.model_fields]
     wanted = [f"`{name}`" for name in {*names, *Skip} - set(Config.model_fields)]
     for name, command in main.commands.items():
         for subname, leaf in getattr(command, "commands", {"": command}).items():
             wanted.append(f"dye4ai {name} {subname}".strip())
-            wanted += [option.opts[0] for option in leaf.params if option.opts[0].startswith("--")]
+            wanted += [one.opts[0] for one in leaf.params if not getattr(one, "hidden", True)]
     assert [name for name in wanted if name not in docs] == []

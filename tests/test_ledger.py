@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from functools import partial
 from hashlib import sha256
-from secrets import token_hex
 
 import pytest
 
@@ -30,22 +29,16 @@ from dye4ai_proxy.ledger import (
     watched,
     witnessing,
 )
+from dye4ai_proxy.ledger.postgres import Postgres
 from dye4ai_proxy.record.facts import Planted
-from support.postgres import Postgres, postgres_server
 from support.records import KEYS, claim, plant, reserve, run_round, started
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with postgres_server() as folder:
-        yield folder
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def source(request, tmp_path):
     if request.param == "sqlite":
         return tmp_path / "ledger.db"
-    return partial(Postgres, request.getfixturevalue("postgres"), f"s{token_hex(4)}")
+    return partial(Postgres, request.getfixturevalue("postgres").new_url())
 
 
 @pytest.fixture
@@ -64,6 +57,7 @@ def skip_ahead(monkeypatch):
     def skip(seconds):
         real = time.time
         monkeypatch.setattr(time, "time", lambda: real() + seconds)
+        monkeypatch.setattr(Postgres, "now", lambda _: time.time())
 
     return skip
 
@@ -121,7 +115,7 @@ async def test_the_gap_holds_back_the_next_plant(ledger, campaign):
     await ledger.write(claim, campaign, gap=600)
     with pytest.raises(Skipped, match="not_due"):
         await ledger.write(claim, campaign)
-    assert await ledger.read(campaigns.due) == [(campaign.id, 0, False, False, True)]
+    assert await ledger.read(campaigns.due) == [(campaign.id, 0, False, False, True, False)]
 
 
 async def test_a_dead_workers_claims_lapse(ledger, campaign, skip_ahead):
@@ -222,5 +216,5 @@ async def test_an_altered_plan_or_another_key_does_not_open(ledger, campaign):
 async def test_a_newer_ledger_is_refused(source, ledger):
     await ledger.write(lambda db: db.insert("migrations", number=999))
     with pytest.raises(LedgerError, match="Upgrade"):
-        async with Ledger.open(source):
-            pass
+        async with Ledger.open(source) as newer:
+            await newer.read(campaigns.stored)

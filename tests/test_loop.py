@@ -129,8 +129,8 @@ def test_no_employee_text_or_key_reaches_a_file_or_a_log(site, vendor):
     assert b"plant 1" in written
     for private in (PRIVATE, COMPANY_KEY, PROBE_KEY, PERSONAL_KEY):
         assert private.encode() not in written
-    for name in ("dye.key", "signing.key", "ledger.db", "tls/mitmproxy-ca.pem", "tls/leaf.pem"):
-        assert (site.home / name).stat().st_mode & 0o077 == 0
+    for name in ("dye.key", "signing.key", "ledger.db", "tls/mitmproxy-ca.pem", "tls/leaf-*"):
+        assert next(site.home.glob(name)).stat().st_mode & 0o077 == 0
     assert b"PRIVATE KEY" not in (site.home / "ca.pem").read_bytes()
 
 

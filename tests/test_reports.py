@@ -39,7 +39,7 @@ async def test_a_vendors_words_stay_text_in_both_reports(ledger, tmp_path):
     await ledger.write(plant, campaign)
     answer = f"{HOSTILE} {' '.join(campaign.dye.secret)}"
     await ledger.write(run_round, campaign, answer, served=HOSTILE)
-    today = requests.today()
+    today = await ledger.read(requests.today)
     periodic = await ledger.read(periodic_report, CONFIG, range(today, today + 1), time.time())
     await ledger.write(lifecycle.reveal, KEYS, campaign)
     with (tmp_path / "bundle.zip").open("wb") as file:
@@ -60,7 +60,7 @@ async def test_a_vendors_words_stay_text_in_both_reports(ledger, tmp_path):
 
 
 async def test_the_periodic_report_counts_blind_days_and_spend(ledger, monkeypatch):
-    first, real = requests.today(), time.time
+    first, real = await ledger.read(requests.today), time.time
 
     def go_to(day):
         monkeypatch.setattr(time, "time", lambda: real() % 1000 + (first + day) * requests.DAY)

@@ -16,10 +16,13 @@ from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.home import Home
 from dye4ai_proxy.keys import Keys
 from dye4ai_proxy.ledger import Ledger, campaigns
+from dye4ai_proxy.ledger.location import open_ledger
 from dye4ai_proxy.record.plan import Campaign
 from dye4ai_proxy.vendor.accounts import Accounts, load_accounts
 from dye4ai_proxy.vendor.client import Client
 from dye4ai_proxy.vendor.network import Network
+
+MOST_DOUBLINGS = 12
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +53,9 @@ class Auditor:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, home: Home) -> AsyncIterator[Self]:
-        config, keys = home.config(), home.keys()
-        accounts = load_accounts(config)
-        async with Ledger.open(home.ledger_file) as ledger, Network.open(home, config) as network:
+    async def open(cls, home: Home, config: Config) -> AsyncIterator[Self]:
+        keys, accounts = home.keys(), load_accounts(config, home.keychain)
+        async with open_ledger(home, config) as ledger, Network.open(home, config) as network:
             yield cls(home, config, keys, accounts, ledger, network)
 
     async def campaigns(self) -> dict[str, Campaign]:
@@ -82,7 +84,7 @@ class Auditor:
                 log.warning("%s: %s", campaign.id, HALTS[stop.reason])
             wait = RETRY_SECONDS
             if stop.reason is Skip.PLANT_FAILED:
-                wait = 2.0 ** min(self._failures[campaign.id], 12)
+                wait = 2.0 ** min(self._failures[campaign.id], MOST_DOUBLINGS)
                 self._failures[campaign.id] += 1
             wait = max(wait, self.config.dye.gap_seconds)
             await self.ledger.write(campaigns.set_next_plant, campaign.id, wait)

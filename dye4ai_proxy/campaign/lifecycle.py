@@ -7,7 +7,7 @@ from typing import Literal
 from dye4ai_proxy.campaign.opening import open_campaign
 from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.keys import Keys
-from dye4ai_proxy.ledger import attachments, campaigns, entries, plants, requests
+from dye4ai_proxy.ledger import attachments, campaigns, entries, events, plants, requests
 from dye4ai_proxy.ledger.database import Database
 from dye4ai_proxy.record import facts, signed
 from dye4ai_proxy.record.plan import GENERATIONS, Campaign
@@ -27,6 +27,7 @@ def start(
     for content in files:
         attachments.add(db, content)
     entries.append(db, keys, plan.id, facts.Committed())
+    events.add(db, "started", f"{plan.id} was started.", campaign=plan.id, renews=plan.renews)
     if stamp:
         entries.append(db, keys, plan.id, stamp)
     if not plan.witness:
@@ -67,12 +68,19 @@ def end(
             entries.append(db, keys, campaign_id, facts.Planted(number, model, False, attempts))
     entries.append(db, keys, campaign_id, facts.Ended(why))
     campaigns.end(db, campaign_id)
+    events.add(db, "ended", f"{campaign_id} has ended: {why}.", campaign=campaign_id)
 
 
 def reveal(db: Database, keys: Keys, campaign: Campaign) -> None:
     end(db, keys, campaign.id, "exported")
     if entries.history(db, campaign.plan).revealed_at == inf:
         entries.append(db, keys, campaign.id, facts.Revealed())
+    events.add(db, "exported", f"The evidence of {campaign.id} was exported.", campaign=campaign.id)
+
+
+def declare_leak(db: Database, keys: Keys, campaign_id: str, leaked: facts.Leaked) -> None:
+    entries.append(db, keys, campaign_id, leaked)
+    events.add(db, "leaked", f"The secret of {campaign_id} has leaked.", campaign=campaign_id)
 
 
 def _set_going(db: Database, keys: Keys, campaign: Campaign) -> None:

@@ -5,7 +5,7 @@ from dye4ai_proxy.errors import ConfigError, InputError
 from dye4ai_proxy.keys import Keys
 from dye4ai_proxy.ledger import campaigns
 from dye4ai_proxy.ledger.database import Database
-from dye4ai_proxy.record.plan import Campaign, Plan
+from dye4ai_proxy.record.plan import Campaign
 from dye4ai_proxy.record.signed import key_name
 
 
@@ -33,12 +33,11 @@ def find(db: Database, campaign_id: str) -> campaigns.Stored:
     )
 
 
-def obstacle(plan: Plan, config: Config) -> str | None:
+def obstacle(vendor: str, url: str, config: Config) -> str | None:
     """Say why nothing may be sent. A dye that reached a second vendor would prove nothing."""
-    vendor = config.vendors.get(plan.vendor)
-    if vendor and str(vendor.url) == plan.url:
+    if vendor in config.vendors and str(config.vendors[vendor].url) == url:
         return None
     return (
-        f"config.toml no longer lists {plan.vendor} at {plan.url}, so nothing is sent. "
+        f"config.toml no longer lists {vendor} at {url}, so nothing is sent. "
         "Restore that entry, or start a new campaign."
     )

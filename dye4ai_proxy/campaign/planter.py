@@ -1,7 +1,6 @@
 """Carries a dye to the vendor, in a fork of a finished conversation or on its own."""
 
 import asyncio
-import logging
 import random
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -19,8 +18,6 @@ from dye4ai_proxy.vendor.accounts import Account
 from dye4ai_proxy.vendor.client import Client
 
 PLANTS_AT_ONCE = 6
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(repr=False)
@@ -61,9 +58,7 @@ class Planter:
                 raise
             await self._record(sent, problem)
         if problem:
-            log.warning("%s: plant %d failed. %s", campaign.id, number, problem)
             raise Skipped(Skip.PLANT_FAILED)
-        log.info("%s: plant %d was answered", campaign.id, number)
 
     async def _claim(self, campaign: Campaign, thread: Thread, conversation: str | None) -> int:
         while True:

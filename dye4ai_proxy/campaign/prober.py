@@ -6,7 +6,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from dye4ai_proxy.conversation import Flag
+from dye4ai_proxy.conversation import Flag, Skip, Skipped
 from dye4ai_proxy.dye.base import Recipe
 from dye4ai_proxy.ledger import Ledger, requests
 from dye4ai_proxy.record import looks
@@ -26,6 +26,10 @@ class Prober:
         self._ledger = ledger
         self._client = client
 
+    async def require_online(self, account: Account) -> None:
+        if not await self._client.reaches(account):
+            raise Skipped(Skip.OFFLINE)
+
     async def send(
         self,
         campaign_id: str,
@@ -34,8 +38,13 @@ class Prober:
         account: Account,
         recipe: Recipe,
         keep: Callable[[Answered], Awaitable[None]],
+        *,
+        patient: bool = False,
     ) -> str | None:
-        """Give `keep` each answer as it comes, and return the last problem met."""
+        """Give `keep` each answer as it comes, and return the last problem met.
+
+        If `patient`, a lost network stops the look and does not count against it.
+        """
         chained, words, pending = recipe.chained, recipe.logprob_words, list(slots)
         turns = asyncio.Semaphore(PROBES_AT_ONCE)
         problems: list[str] = []
@@ -46,6 +55,8 @@ class Prober:
                 outcome = await self._client.probe(
                     account, look.model, slot.probe.prompt, errand, logprobs=bool(words)
                 )
+            if patient and not outcome.response:
+                await self.require_online(account)
             attempts = await self._ledger.read(requests.attempts, errand)
             said = outcome.answer
             answer = Answered(look.number, slot.place, slot.probe.prompt, attempts)

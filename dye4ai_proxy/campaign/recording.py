@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.keys import Keys
-from dye4ai_proxy.ledger import campaigns, entries, plants, requests
+from dye4ai_proxy.ledger import campaigns, entries, events, plants, requests
 from dye4ai_proxy.ledger.database import Database
 from dye4ai_proxy.ledger.rounds import Round
 from dye4ai_proxy.record import facts, looks
@@ -19,6 +19,11 @@ def plant(
     if done.attempts:
         plants.finish(db, campaign_id, done.number, problem)
         entries.append(db, keys, campaign_id, done)
+        outcome = f"failed. {problem}" if problem else "was answered."
+        message = f"{campaign_id}: plant {done.number} {outcome}"
+        events.add(
+            db, "planted", message, campaign=campaign_id, plant=done.number, answered=done.answered
+        )
     else:
         plants.forget(db, campaign_id, done.number)
 

@@ -1,16 +1,15 @@
 """Runs probe rounds: plans their looks, sends them, and takes up one that was left unfinished."""
 
 import asyncio
-import logging
 from contextlib import suppress
 
-from dye4ai_proxy.campaign import recording
+from dye4ai_proxy.campaign import recording, summary
 from dye4ai_proxy.campaign.catalog import Catalog
 from dye4ai_proxy.campaign.lease import holding
 from dye4ai_proxy.campaign.prober import Prober
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.keys import Keys
-from dye4ai_proxy.ledger import Ledger, campaigns, entries, rounds
+from dye4ai_proxy.ledger import Ledger, campaigns, entries, events, rounds
 from dye4ai_proxy.ledger.database import Database
 from dye4ai_proxy.record import facts, looks
 from dye4ai_proxy.record.plan import Campaign, Role
@@ -23,10 +22,9 @@ HALTS = {
     Skip.BUDGET: "Today's budget is spent. The probe round goes on tomorrow, or with a higher one.",
     Skip.RATE_LIMITED: "The vendor's rate limit or quota is spent. The probe round goes on later.",
     Skip.NO_TOKEN: "The token command failed. Run it by hand to see why.",
+    Skip.OFFLINE: "The vendor cannot be reached. The probe round goes on once it can.",
     Skip.NO_CAMPAIGN: "The campaign ended during a probe round.",
 }
-
-log = logging.getLogger(__name__)
 
 
 class Rounds:
@@ -77,17 +75,21 @@ class Rounds:
 
     async def _run(self, campaign: Campaign, round_: rounds.Round) -> bool:
         """Take a round as far as it will go, and return whether it finished."""
+        # A laptop wakes before its network does, and that must not cost a week's round.
+        patient = round_.occasion != "manual"
         try:
             async with holding(self._ledger, "rounds", campaign.id, round_.number):
+                for account in [*self._probed(campaign).values()] * patient:
+                    await self._prober.require_online(account)
                 unplanned = await self._plan_looks(campaign, round_)
-                problem = await self._take_looks(campaign) or unplanned
+                problem = await self._take_looks(campaign, patient=patient) or unplanned
         except Skipped as halt:
-            wait = 0 if halt.reason is Skip.PAUSED else RETRY_SECONDS
+            wait = min(RETRY_SECONDS, campaign.plan.probe_every_seconds)
+            wait *= halt.reason is not Skip.PAUSED
             problem = HALTS[halt.reason]
             await self._ledger.write(rounds.put_off, campaign.id, round_.number, problem, wait)
             return False
         await self._ledger.write(_finish, campaign, round_.number, problem)
-        log.info("%s: probe round %d finished. %s", campaign.id, round_.number, problem or "")
         return True
 
     async def _plan_looks(self, campaign: Campaign, round_: rounds.Round) -> str | None:
@@ -111,7 +113,7 @@ class Rounds:
         await self._ledger.write(recording.round_, self._keys, campaign, round_, targets)
         return problem
 
-    async def _take_looks(self, campaign: Campaign) -> str | None:
+    async def _take_looks(self, campaign: Campaign, *, patient: bool) -> str | None:
         accounts, recipe, problem = self._probed(campaign), campaign.plan.recipe, None
 
         async def keep(answer: facts.Answered) -> None:
@@ -123,7 +125,9 @@ class Rounds:
                 done = await self._ledger.read(entries.answers, campaign.id, look.number)
                 slots = looks.slots(campaign, look, history.last_item_asked)
                 slots = [slot for slot in slots if slot.place not in done]
-                if met := await self._prober.send(campaign.id, look, slots, account, recipe, keep):
+                if met := await self._prober.send(
+                    campaign.id, look, slots, account, recipe, keep, patient=patient
+                ):
                     problem = (
                         problem or f"Probing {look.model} on the {look.account} account: {met}"
                     )
@@ -140,5 +144,9 @@ def _finish(db: Database, campaign: Campaign, round_number: int, problem: str | 
     rounds.finish(db, campaign.id, round_number, problem)
     if campaign.plan.baseline and round_number == 1:
         campaigns.set_next_plant(db, campaign.id, 0)
-    if entries.history(db, campaign.plan).models.waiting:
+    history = entries.history(db, campaign.plan)
+    if history.models.waiting:
         campaigns.set_next_upkeep(db, campaign.id, 0)
+    summary.keep(db, history, campaign.commitment)
+    message = f"{campaign.id}: probe round {round_number} has finished."
+    events.add(db, "probed", message, campaign=campaign.id, round=round_number)

@@ -6,12 +6,14 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
 from contextlib import asynccontextmanager
 from functools import partial
+from math import inf
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.opening import obstacle
-from dye4ai_proxy.campaign.upkeep import Upkeep
+from dye4ai_proxy.campaign.rounds import RETRY_SECONDS
+from dye4ai_proxy.campaign.upkeep import Upkeep, interval
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.dialects.base import Thread
 from dye4ai_proxy.ledger import campaigns, requests, watched
@@ -34,6 +36,9 @@ class Scheduler:
         self._auditor = auditor
         self._upkeep = Upkeep(auditor)
         self._paused = False
+        self._known: dict[str, Campaign] = {}
+        self._last_poll_at = inf
+        """At a start, too, the clock may have gone back."""
         self._watched: set[tuple[str, int]] = set()
         self._appending: dict[str, list[Campaign]] = {}
         self._marks: list[str] = []
@@ -48,7 +53,9 @@ class Scheduler:
             for chore in (self._poll, *also):
                 self.spawn(chore, chore)
 
-        await self._poll()
+        await tick()
+        # A database that does not answer must not keep the listeners from opening.
+        await asyncio.wait(self._chores.values(), timeout=1)
         clock = AsyncIOScheduler(timezone="UTC")
         clock.add_job(tick, "interval", seconds=TICK_SECONDS, misfire_grace_time=None)
         clock.start()
@@ -58,7 +65,8 @@ class Scheduler:
             clock.shutdown(wait=False)
             await self._wind_down()
             for chore in also:
-                await self._guarded(chore)
+                self.spawn(chore, chore)
+            await self._wind_down()
 
     def spawn(self, name: Hashable, chore: Chore) -> None:
         """Run `chore` in the background, unless the last of that name still runs."""
@@ -94,12 +102,19 @@ class Scheduler:
         auditor = self._auditor
         appending: dict[str, list[Campaign]] = {}
         try:
-            self._paused, states = await auditor.ledger.read(_state)
-            known = await auditor.campaigns()
-            self._marks = [mark for one in known.values() for mark in one.plan.recipe.marks]
+            now, self._paused, begun, states = await auditor.ledger.read(_state)
+            if begun != len(known := self._known):
+                known = self._known = dict(await auditor.campaigns())
+                self._marks = [mark for one in known.values() for mark in one.plan.recipe.marks]
+            if now < self._last_poll_at - TICK_SECONDS:
+                for state in states:
+                    await self._pull_in(known[state.campaign_id])
+            self._last_poll_at = now
             for state in states:
                 campaign = known[state.campaign_id]
-                if self._paused or obstacle(campaign.plan, auditor.config):
+                if self._paused or obstacle(
+                    campaign.plan.vendor, campaign.plan.url, auditor.config
+                ):
                     continue
                 wants_more = state.planted < campaign.plan.plants
                 if campaign.plan.mode == "append":
@@ -113,11 +128,21 @@ class Scheduler:
                     )
                 if state.upkeep:
                     self.spawn(("upkeep", campaign.id), partial(self._upkeep.run_if_due, campaign))
-                if (day := (campaign.plan.vendor, requests.today())) not in self._watched:
+                day = campaign.plan.vendor, int(now // requests.DAY)
+                if day not in self._watched and not state.held_up:
                     self.spawn(day, partial(self._mark_watched, day))
         finally:
             # After a fault this is empty: with no ledger, nothing is planted.
             self._appending = appending
+
+    async def _pull_in(self, campaign: Campaign) -> None:
+        await self._auditor.ledger.write(
+            campaigns.pull_in,
+            campaign.id,
+            plant=max(1.5 * self._auditor.config.dye.gap_seconds, RETRY_SECONDS),
+            round_=campaign.plan.probe_every_seconds,
+            upkeep=interval(campaign.plan),
+        )
 
     async def _mark_watched(self, day: tuple[str, int]) -> None:
         await self._auditor.ledger.write(watched.mark, *day)
@@ -143,5 +168,5 @@ class Scheduler:
             await asyncio.wait(chores)
 
 
-def _state(db: Database) -> tuple[bool, list[campaigns.Due]]:
-    return campaigns.is_paused(db), campaigns.due(db)
+def _state(db: Database) -> tuple[float, bool, int, list[campaigns.Due]]:
+    return db.now(), campaigns.is_paused(db), campaigns.count_begun(db), campaigns.due(db)

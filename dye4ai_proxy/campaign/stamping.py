@@ -11,7 +11,8 @@ from dye4ai_proxy.keys import Keys
 from dye4ai_proxy.ledger import Ledger, entries
 from dye4ai_proxy.record import stamps
 from dye4ai_proxy.record.facts import Stamped
-from dye4ai_proxy.vendor.network import NO_VENDOR, Network, roots_in
+from dye4ai_proxy.vendor.network import NO_VENDOR, Network
+from dye4ai_proxy.vendor.roots import roots_in
 
 TIMEOUT_SECONDS = 20.0
 MAX_BYTES = 2**16

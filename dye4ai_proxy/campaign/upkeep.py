@@ -10,11 +10,15 @@ from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.stamping import stamp, stamp_record
 from dye4ai_proxy.errors import Dye4AIError
 from dye4ai_proxy.ledger import campaigns, entries
-from dye4ai_proxy.record.plan import Campaign
+from dye4ai_proxy.record.plan import Campaign, Plan
 
 EVERY_SECONDS = 6 * 3600.0
 
 log = logging.getLogger(__name__)
+
+
+def interval(plan: Plan) -> float:
+    return min(EVERY_SECONDS, plan.probe_every_seconds, plan.renew_every_seconds or inf)
 
 
 class Upkeep:
@@ -23,8 +27,7 @@ class Upkeep:
         self._renewing = asyncio.Lock()
 
     async def run_if_due(self, campaign: Campaign) -> None:
-        plan = campaign.plan
-        every = min(EVERY_SECONDS, plan.probe_every_seconds, plan.renew_every_seconds or inf)
+        every = interval(campaign.plan)
         if await self._auditor.ledger.write(campaigns.claim_upkeep, campaign.id, every):
             for step in (self._auditor.rounds.probe_new_models, self._stamp, self._renew):
                 try:
@@ -49,4 +52,3 @@ class Upkeep:
             new = drafting.commit(drafting.renewal(plan, auditor.keys, serial), auditor.keys)
             stamped = await stamp(auditor.home, auditor.config, new.commitment)
             await auditor.ledger.write(lifecycle.start, auditor.keys, new, stamped)
-        log.info("%s: renewed as %s", plan.id, new.id)

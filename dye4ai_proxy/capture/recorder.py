@@ -23,7 +23,8 @@ class Recorder:
         try:
             if answered := self._tap.tracker.take_answered():
                 await asyncio.to_thread(self._vault.append, self._screened(answered))
-            recording = await asyncio.to_thread(self._vault.recording) is not None
+            if self._vault.exists:
+                recording = await asyncio.to_thread(self._vault.recording) is not None
         finally:
             self._tap.tracker.notes_answers = recording
 

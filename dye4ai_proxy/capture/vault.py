@@ -43,6 +43,11 @@ class Vault:
         self._captures = home.root / "captures"
         self._keys = home.root / "capture-keys"
 
+    @property
+    def exists(self) -> bool:
+        """Whether this home has ever captured anything."""
+        return self._keys.exists()
+
     def file_of(self, capture: Header) -> Path:
         return self._captures / f"{capture.id}.capture"
 

@@ -67,7 +67,8 @@ async def start(
     from dye4ai_proxy.cli.printing import show_json
     from dye4ai_proxy.config import read_toml
     from dye4ai_proxy.home import Home
-    from dye4ai_proxy.ledger import Ledger, campaigns
+    from dye4ai_proxy.ledger import campaigns
+    from dye4ai_proxy.ledger.location import open_ledger
     from dye4ai_proxy.vendor.accounts import Accounts
 
     home = Home.locate()
@@ -84,8 +85,8 @@ async def start(
         disclosures=tuple(map(_note, disclose)),
         **choices,
     )
-    accounts = Accounts.load(wishes.vendor, config.vendor(wishes.vendor))
-    async with Ledger.open(home.ledger_file) as ledger:
+    accounts = Accounts.load(wishes.vendor, config.vendor(wishes.vendor), home.keychain)
+    async with open_ledger(home, config) as ledger:
         serial = await ledger.read(campaigns.next_serial)
         plan = drafting.draft(wishes, config, keys, accounts, serial)
         shown = preview(plan, accounts, config)
@@ -121,7 +122,7 @@ async def show(campaign_id: str, as_json: bool) -> None:
     """Show a campaign's standing, its plan and every look. No secret, and no answer."""
     from dataclasses import asdict
 
-    from dye4ai_proxy.campaign import status
+    from dye4ai_proxy.campaign import status, summary
     from dye4ai_proxy.campaign.opening import find
     from dye4ai_proxy.cli.display import show_campaign, show_custody, show_look
     from dye4ai_proxy.cli.opened import opened
@@ -130,10 +131,15 @@ async def show(campaign_id: str, as_json: bool) -> None:
 
     async with opened(campaign_id) as (home, _, ledger, campaign):
         stored, plan = await ledger.read(find, campaign.id), campaign.plan
-        standing = await ledger.read(status.of_campaign, home.config(), stored)
+        standing = (await ledger.read(status.of_campaign, home.config(), stored)).standing
         history = await ledger.read(entries.history, plan)
     rounds = [
-        (one.number, one.occasion, status.date(one.at), list(map(status.LookStatus.of, one.taken)))
+        (
+            one.number,
+            one.occasion,
+            summary.date(one.at),
+            list(map(summary.LookStatus.of, one.taken)),
+        )
         for one in history.rounds
     ]
     if as_json:
@@ -180,16 +186,16 @@ async def stop(campaign_id: str, yes: bool) -> None:
 @asynchronous
 async def leak(campaign_id: str, at: str | None, note: str, yes: bool) -> None:
     """Declare that a secret got out by another route. No answer from then on can accuse."""
-    from dye4ai_proxy.campaign.status import date
+    from dye4ai_proxy.campaign.lifecycle import declare_leak
+    from dye4ai_proxy.campaign.summary import date
     from dye4ai_proxy.cli.opened import opened
-    from dye4ai_proxy.ledger import entries
     from dye4ai_proxy.record.facts import Leaked
 
     leaked = Leaked(_past_time(at), _note(note))
     async with opened(campaign_id) as (_, keys, ledger, campaign):
         since = f"every answer to {campaign.id} from {date(leaked.since)} on"
         confirm(f"Flag {since}, for good?", yes=yes, undone="No leak was declared")
-        await ledger.write(entries.append, keys, campaign.id, leaked)
+        await ledger.write(declare_leak, keys, campaign.id, leaked)
     click.echo(f"Flagged {since}. Start a new campaign to go on auditing.")
 
 

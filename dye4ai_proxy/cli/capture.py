@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dye4ai_proxy.cli.options import json_option
+from dye4ai_proxy.cli.options import asynchronous, json_option
 
 if TYPE_CHECKING:
     from dye4ai_proxy.capture.vault import Header
@@ -25,16 +25,22 @@ def capture() -> None:
 @click.option("--hours", type=click.FloatRange(0, 720, True), default=24, help="Record this long.")
 @click.option("--keep-days", type=click.FloatRange(0, 90, True), default=7, help="Then it expires.")
 @json_option
-def start(hours: float, keep_days: float, as_json: bool) -> None:
+@asynchronous
+async def start(hours: float, keep_days: float, as_json: bool) -> None:
     """Start to record the text of employees' conversations. Tell them first."""
+    import asyncio
+
     from dye4ai_proxy.capture.vault import Vault
+    from dye4ai_proxy.cli.opened import ledger_of
     from dye4ai_proxy.home import Home
+    from dye4ai_proxy.ledger import events
 
     home = Home.locate()
-    home.require(home.ledger_file)
+    async with ledger_of(home) as ledger:
+        await ledger.write(events.add, "capturing", "A capture of conversations was requested.")
     started = Vault(home).start(timedelta(hours=hours), timedelta(days=keep_days))
     if home.is_served():
-        time.sleep(_DAEMON_SECONDS)
+        await asyncio.sleep(_DAEMON_SECONDS)
     else:
         click.echo("No daemon is running: nothing is recorded until `dye4ai serve`.", err=True)
     _show(home, started, f"Recording until {started.record_until:%F %R} UTC to", as_json)
@@ -48,7 +54,7 @@ def stop(as_json: bool) -> None:
     from dye4ai_proxy.home import Home
 
     home = Home.locate()
-    home.require(home.ledger_file)
+    home.require(home.config_file)
     time.sleep(_DAEMON_SECONDS * home.is_served())
     _show(home, Vault(home).stop(), "Stopped. The capture is", as_json)
 

@@ -5,27 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dye4ai_proxy.campaign.status import CampaignStatus, LookStatus, Status, VendorStatus
+from dye4ai_proxy.campaign.status import MENDS, Status, VendorStatus
+from dye4ai_proxy.campaign.summary import CampaignStatus, LookStatus
 from dye4ai_proxy.cli.printing import row, show_json, show_verdict
 from dye4ai_proxy.config import Config
-from dye4ai_proxy.conversation import Skip
 from dye4ai_proxy.record.plan import GENERATIONS, Plan
 
 if TYPE_CHECKING:
     from dye4ai_proxy.campaign.preview import Preview
-
-_MENDS: dict[str, str] = {
-    Skip.NO_CAMPAIGN: "run `dye4ai campaign start`",
-    Skip.KEY_NOT_ENROLLED: "if it is the company's, add it to api_key_env",
-    Skip.CA_NOT_TRUSTED: "have the client trust ca.pem",
-    Skip.TOO_LONG: "see max_history_tokens",
-    Skip.NOT_DUE: "see gap_seconds",
-    Skip.PAUSED: "run `dye4ai resume`",
-    Skip.BUDGET: "see [budget]",
-    Skip.ALREADY_FORKED: "it opened as an earlier one did",
-    Skip.PLANT_FAILED: "see the campaign's problem",
-    Skip.TAP_FAULT: "see the daemon's log",
-}
 
 
 def show_status(status: Status, *, as_json: bool) -> None:
@@ -139,7 +126,7 @@ def _show_vendor(vendor: VendorStatus) -> None:
 
 def _show_reasons(label: str, unit: str, reasons: Mapping[str, int]) -> None:
     for reason, count in reasons.items():
-        mend = f" ({_MENDS[reason]})" if reason in _MENDS else ""
+        mend = f" ({MENDS[reason]})" if reason in MENDS else ""
         row(label, f"{count:,} {unit}: {reason}{mend}")
 
 

@@ -118,7 +118,8 @@ async def rerun(
     from dye4ai_proxy.home import Home, writing
 
     invitation = Invitation.read(read_text(file).encode())
-    async with Auditor.open(Home.locate()) as auditor:
+    home = Home.locate()
+    async with Auditor.open(home, home.config()) as auditor:
         vendor = vendor or invitation.vendor_in(auditor.config)
         url, probes = auditor.config.vendor(vendor).url, invitation.probes
         click.echo(f"{invitation.campaign.plan.signer} asks you to send {url} {len(probes)} probes")

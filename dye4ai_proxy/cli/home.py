@@ -1,4 +1,4 @@
-"""Commands that make a home and serve it."""
+"""Commands that make a home and change its settings."""
 
 import sys
 
@@ -9,14 +9,17 @@ from dye4ai_proxy.cli.vendor import add_preset, warn_of_uncovered_vendors
 
 
 @click.command()
-@click.option("--new-ca", is_flag=True, help="Replace the CA, so that it covers new vendors.")
+@click.option("--new-ca", is_flag=True, help="Replace the CA and its key.")
 @click.option("--vendor", "presets", multiple=True, help="A preset to list. Repeatable.")
 @asynchronous
 async def init(new_ca: bool, presets: tuple[str, ...]) -> None:
-    """Make the home: settings, keys, ledger and CA. What is already there is kept."""
+    """Make the home: settings, keys, ledger and CA.
+
+    What is already there is kept, and the CA is widened to cover every listed vendor.
+    """
+    from dye4ai_proxy.cli.ca import announce_ca
     from dye4ai_proxy.gateway.ca import prepare_authority
     from dye4ai_proxy.home import Home
-    from dye4ai_proxy.ledger import Ledger
     from dye4ai_proxy.presets import PRESETS
 
     home = Home.locate()
@@ -30,28 +33,34 @@ async def init(new_ca: bool, presets: tuple[str, ...]) -> None:
             add_preset(home, preset, preset)
     config = home.config()
     prepare_authority(home, config, replace=new_ca)
-    async with Ledger.open(home.ledger_file):
-        click.echo(f"The home is {home.root}. Back up dye.key: verdicts depend on it.")
+    await announce_ca(home, config, is_new=new_ca)
+    click.echo(f"The home is {home.root}. Back up dye.key: verdicts depend on it.")
     click.echo(f"Clients of the proxy must trust {home.ca_file}.")
     warn_of_uncovered_vendors(home)
     first = "" if config.vendors else "run `dye4ai vendor add` or edit config.toml, then "
     click.echo(f"Next, {first}run `dye4ai serve`.")
 
 
-@click.command()
-@click.option("--no-proxy", is_flag=True, help="Touch no traffic; run standalone campaigns alone.")
-@asynchronous
-async def serve(no_proxy: bool) -> None:
-    """Run the daemon in the foreground: proxy, planting and scheduled probes."""
-    from dye4ai_proxy.daemon import Proxy, daemon
+@click.group()
+def config() -> None:
+    """The settings in config.toml."""
+
+
+@config.command("set")
+@click.argument("setting")
+@click.argument("value")
+def set_(setting: str, value: str) -> None:
+    """Change one setting, as in: dye4ai config set dye.gap_seconds 60"""
+    import tomllib
+
     from dye4ai_proxy.home import Home
-    from dye4ai_proxy.listening import until_signalled
-    from dye4ai_proxy.logs import start_logging
 
-    proxy: Proxy | None = None
-    if not no_proxy:
-        from dye4ai_proxy.gateway.proxy import embedded_proxy as proxy
-
-    start_logging()
-    async with daemon(Home.locate(), proxy):
-        await until_signalled()
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        parsed = value
+    section, _, rest = setting.strip().partition(".")
+    # A vendor's name may hold dots.
+    path = tuple(filter(None, (section, *rest.rpartition(".")[::2])))
+    (home := Home.locate()).configure({path: parsed})
+    click.echo(f"Set {setting}." + " Run `dye4ai reload` to apply it." * home.is_served())

@@ -1,14 +1,16 @@
-"""Opens the home for a command that works on one campaign."""
+"""Opens the home's ledger for a command, and perhaps one campaign in it."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import NamedTuple
 
 from dye4ai_proxy.campaign.opening import find, open_campaign
+from dye4ai_proxy.config import Config
 from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.home import Home
 from dye4ai_proxy.keys import Keys
 from dye4ai_proxy.ledger import Ledger
+from dye4ai_proxy.ledger.location import open_ledger
 from dye4ai_proxy.record.plan import Campaign
 
 
@@ -26,9 +28,15 @@ class Opened(NamedTuple):
             )
 
 
+def ledger_of(home: Home, config: Config | None = None) -> AbstractAsyncContextManager[Ledger]:
+    if not (config := config or home.config()).ledger.url_env:
+        home.require(home.ledger_file)
+    return open_ledger(home, config)
+
+
 @asynccontextmanager
 async def opened(campaign_id: str) -> AsyncIterator[Opened]:
     home = Home.locate()
-    async with Ledger.open(home.require(home.ledger_file)) as ledger:
+    async with ledger_of(home) as ledger:
         keys = home.keys()
         yield Opened(home, keys, ledger, open_campaign(await ledger.read(find, campaign_id), keys))

@@ -17,8 +17,8 @@ DAYS = 30
 @asynchronous
 async def report(out: Path, month: datetime | None) -> None:
     """Write the audit's report: verdicts, models, coverage, blind days and spend. No secret."""
+    from dye4ai_proxy.cli.opened import ledger_of
     from dye4ai_proxy.home import Home, write_file
-    from dye4ai_proxy.ledger import Ledger
     from dye4ai_proxy.ledger.requests import DAY
     from dye4ai_proxy.report.periodic import periodic_report
 
@@ -32,7 +32,7 @@ async def report(out: Path, month: datetime | None) -> None:
         end = min(end, (start + timedelta(31)).replace(day=1))
     days = range(int(start.timestamp() // DAY), int(end.timestamp() // DAY))
     home = Home.locate()
-    async with Ledger.open(home.require(home.ledger_file)) as ledger:
+    async with ledger_of(home) as ledger:
         page = await ledger.read(periodic_report, home.config(), days, now.timestamp())
     write_file(out, page.encode(), public=True)
     click.echo(f"Wrote {out}.")

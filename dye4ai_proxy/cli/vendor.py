@@ -1,6 +1,5 @@
 """Commands that add known vendors to the settings."""
 
-import os
 from typing import TYPE_CHECKING
 
 import click
@@ -31,6 +30,7 @@ def presets() -> None:
 @click.option("--name", help="The entry's name, as for a second account.  [default: the preset's]")
 @click.option("--key-env", multiple=True, help="A variable that holds a company key. Repeatable.")
 @click.option("--probe-key-env", help="The variable that holds an unrelated account's key.")
+@click.option("--url", help="The vendor's own host, where it speaks as the preset does.")
 @click.option("--resource", help="Azure: the resource's name.")
 @click.option("--region", help="Bedrock: the region.")
 @click.option("--project", help="Vertex: the project's id.")
@@ -39,28 +39,35 @@ def add(
     name: str | None,
     key_env: tuple[str, ...],
     probe_key_env: str | None,
+    url: str | None,
     **blanks: str | None,
 ) -> None:
     """Add a known vendor to config.toml."""
+    from dye4ai_proxy.gateway.ca import prepare_authority
     from dye4ai_proxy.home import Home
 
     home = Home.locate()
-    add_preset(home, preset, name or preset, key_env, probe_key_env, blanks)
+    add_preset(home, preset, name or preset, key_env, probe_key_env, url, blanks)
+    trusted = home.require(home.ca_file).read_bytes()
+    if prepare_authority(home, home.config()).pem != trusted:
+        click.echo(f"The CA now covers it too. Give clients of the proxy {home.ca_file} again.")
     warn_of_uncovered_vendors(home)
-    click.echo("A running daemon needs a restart.")
+    if home.is_served():
+        click.echo("Then run `dye4ai reload`.")
 
 
 @vendor.command()
 @click.argument("variable")
 def fingerprint(variable: str) -> None:
-    """Print the fingerprint by which `status` would name the key in an environment variable."""
+    """Print the fingerprint by which `status` would name the key in a variable."""
     from dye4ai_proxy.home import Home
 
-    if not (key := os.environ.get(variable, "").strip()):
+    home = Home.locate()
+    if not (key := home.keychain.find(variable)):
         raise InputError(
             "That variable is not set.", mend="Give the name of a variable, not the key itself."
         )
-    click.echo(Home.locate().keys().fingerprint(key))
+    click.echo(home.keys().fingerprint(key))
 
 
 def add_preset(
@@ -69,10 +76,9 @@ def add_preset(
     name: str,
     key_variables: tuple[str, ...] = (),
     probe_variable: str | None = None,
+    url: str | None = None,
     blanks: dict[str, str | None] | None = None,
 ) -> None:
-    import tomlkit
-
     from dye4ai_proxy.presets import PRESETS
 
     if not (preset := PRESETS.get(preset_name)):
@@ -87,15 +93,14 @@ def add_preset(
         )
     keys = list(key_variables or filter(None, [preset.key_variable]))
     entry = {
-        "url": preset.url.format_map(values),
+        "url": url or preset.url.format_map(values),
         "dialect": preset.dialect,
         "path": preset.path and preset.path.format_map(values),
         "key_header": preset.key_header,
         "api_key_env": keys[0] if len(keys) == 1 else keys,
         "probe_key_env": probe_variable,
     }
-    section = {"vendors": {name: {key: value for key, value in entry.items() if value}}}
-    home.extend_config(tomlkit.dumps(section))
+    home.configure({("vendors", name, key): value for key, value in entry.items() if value})
     click.echo(f"Added [vendors.{name}] to {home.config_file}.")
     if keys:
         click.echo(f"{' and '.join(keys)} must hold a key of the company's, never a personal one.")
@@ -109,4 +114,4 @@ def warn_of_uncovered_vendors(home: "Home") -> None:
     authority = Authority.load(home)
     for name, listed in home.config().vendors.items():
         if listed.url.scheme == "https" and not authority.covers(listed.url.host):
-            click.echo(f"The CA does not cover {name}: run `dye4ai init --new-ca`.", err=True)
+            click.echo(f"The CA does not cover {name}: see `dye4ai ca request -h`.", err=True)

@@ -44,16 +44,17 @@ async def request(campaign_id: str, out: Path) -> None:
 async def sign(file: Path, out: Path) -> None:
     """As the witness: log another home's request, and write the receipt."""
     from dye4ai_proxy.cli.files import read_text
+    from dye4ai_proxy.cli.opened import ledger_of
     from dye4ai_proxy.evidence.checks import checking
     from dye4ai_proxy.home import Home, write_file
-    from dye4ai_proxy.ledger import Ledger, witnessing
+    from dye4ai_proxy.ledger import witnessing
     from dye4ai_proxy.record import signed
     from dye4ai_proxy.record.witness import Request
 
     with checking("request", str(file), "Give the file that `dye4ai witness request` wrote."):
         asked, signer = signed.check(read_text(file).encode(), Request)
     home = Home.locate()
-    async with Ledger.open(home.require(home.ledger_file)) as ledger:
+    async with ledger_of(home) as ledger:
         receipt = await ledger.write(witnessing.receipt_for, home.keys(), signer, asked.commitment)
     write_file(out, receipt + b"\n", public=True)
     click.echo(f"Logged for {signer}.\nSend {out} back, for `dye4ai witness accept`.")
@@ -66,11 +67,11 @@ async def accept(file: Path) -> None:
     """Take a witness's receipt, and so start the campaign that waited for it."""
     from dye4ai_proxy.campaign.lifecycle import accept_receipt
     from dye4ai_proxy.cli.files import read_text
+    from dye4ai_proxy.cli.opened import ledger_of
     from dye4ai_proxy.home import Home
-    from dye4ai_proxy.ledger import Ledger
 
     home = Home.locate()
-    async with Ledger.open(home.require(home.ledger_file)) as ledger:
+    async with ledger_of(home) as ledger:
         campaign = await ledger.write(accept_receipt, home.keys(), read_text(file).encode())
     click.echo(f"{campaign.id} is witnessed, and has started.")
 
@@ -80,13 +81,14 @@ async def accept(file: Path) -> None:
 @asynchronous
 async def log(as_json: bool) -> None:
     """As the witness: list every commitment that this home has logged."""
-    from dye4ai_proxy.campaign.status import date
+    from dye4ai_proxy.campaign.summary import date
+    from dye4ai_proxy.cli.opened import ledger_of
     from dye4ai_proxy.cli.printing import show_json
     from dye4ai_proxy.home import Home
-    from dye4ai_proxy.ledger import Ledger, witnessing
+    from dye4ai_proxy.ledger import witnessing
 
     home = Home.locate()
-    async with Ledger.open(home.require(home.ledger_file)) as ledger:
+    async with ledger_of(home) as ledger:
         rows = [
             {"signer": r.signer, "number": r.number, "at": date(r.at), "commitment": r.commitment}
             for r in await ledger.read(witnessing.log)

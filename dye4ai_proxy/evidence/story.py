@@ -5,8 +5,8 @@ from math import floor, log10
 
 from dye4ai_proxy.evidence.replay import Case, Exhibit
 from dye4ai_proxy.record.plants import turns_of
+from dye4ai_proxy.record.timeline import timeline
 from dye4ai_proxy.report.pages import render
-from dye4ai_proxy.report.timeline import timeline
 from dye4ai_proxy.verdict.rules import Verdict
 
 SAMPLES = 5

@@ -1,36 +1,28 @@
 """The mitmproxy addon. It translates mitmproxy's types, and leaves every decision to the tap."""
 
-import logging
-
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy.mode_specs import TransparentMode
 
-from dye4ai_proxy.config import Origin, ProxySettings
+from dye4ai_proxy.config import Origin
 from dye4ai_proxy.conversation import Request, Skip, header_map
 from dye4ai_proxy.dialects import recognise
 from dye4ai_proxy.gateway.screen import MAX_REQUEST_BYTES
 from dye4ai_proxy.gateway.tap import Tap, Watch, fails_open
-from dye4ai_proxy.vendor.network import PARENT_LOGIN
 
 _WATCH = "dye4ai"
-
-log = logging.getLogger(__name__)
 
 
 class Relay:
     """Streams every answer to the employee, and shows it to the tap, once there is one."""
 
-    def __init__(self, settings: ProxySettings) -> None:
-        self._settings = settings
+    def __init__(self) -> None:
         self.tap: Tap | None = None
+        self.closing = False
+        self.live: dict[str, set[str]] = {}
+        """The flows under way on each connection that is known to carry HTTP."""
 
-    def client_connected(self, client: connection.Client) -> None:
-        reached_at = client.sockname[0]
-        if isinstance(client.proxy_mode, TransparentMode):
-            # There, mitmproxy has put the client's destination in place of our own address.
-            reached_at = client.proxy_mode.custom_listen_host or "0.0.0.0"
-        if not self._settings.admits(client.peername[0], reached_at):
-            client.error = "Not in proxy.allow."
+    def client_disconnected(self, client: connection.Client) -> None:
+        self.live.pop(client.id, None)
 
     @fails_open
     def tls_failed_client(self, data: tls.TlsData) -> None:
@@ -40,6 +32,9 @@ class Relay:
 
     @fails_open
     def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.response:
+            return
+        self.live.setdefault(flow.client_conn.id, set()).add(flow.id)
         request = flow.request
         size = request.headers.get("content-length", "")
         small = not size.isdecimal() or int(size) <= MAX_REQUEST_BYTES
@@ -47,7 +42,7 @@ class Relay:
 
     @fails_open
     def request(self, flow: http.HTTPFlow) -> None:
-        if self.tap and self.tap.covers(origin := _origin(flow)):
+        if self.tap and not flow.response and self.tap.covers(origin := _origin(flow)):
             sent = flow.request
             flow.metadata[_WATCH] = self.tap.watch(
                 origin,
@@ -61,42 +56,27 @@ class Relay:
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if response := flow.response:
             response.stream = True
+            if self.closing and response.is_http11 and response.status_code != 101:
+                response.headers["connection"] = "close"
             watch: Watch | None = flow.metadata.get(_WATCH)
             if watch:
                 watch.respond(response.status_code, header_map(response.headers.fields))
                 response.stream = watch.relay
 
     def response(self, flow: http.HTTPFlow) -> None:
+        self.live.get(flow.client_conn.id, set()).discard(flow.id)
         if watch := flow.metadata.pop(_WATCH, None):
             watch.close()
 
     error = response
 
+    def websocket_start(self, flow: http.HTTPFlow) -> None:
+        self.live.pop(flow.client_conn.id, None)
+
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         # mitmproxy would keep every message for as long as the socket lives.
         if flow.websocket:
             del flow.websocket.messages[:-1]
-
-
-class ParentLogin:
-    """Logs in to the upstream proxy. mitmproxy's own addon also sends the login down tunnels."""
-
-    def __init__(self, login: str | None) -> None:
-        self._login = {"Proxy-Authorization": login} if login else {}
-        self._refused = False
-
-    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
-        flow.request.headers.update(self._login)
-
-    def requestheaders(self, flow: http.HTTPFlow) -> None:
-        # Only a plain request that names its host in full is handed to the parent as it is.
-        if flow.request.scheme == "http" and flow.request.authority and flow.server_conn.via:
-            flow.request.headers.update(self._login)
-
-    def error(self, flow: http.HTTPFlow) -> None:
-        if flow.error and "CONNECT request: 407" in flow.error.msg and not self._refused:
-            self._refused = True
-            log.error("The upstream proxy wants a login. %s", PARENT_LOGIN)
 
 
 def _origin(flow: http.HTTPFlow) -> Origin:

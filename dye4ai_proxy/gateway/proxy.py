@@ -1,9 +1,10 @@
-"""mitmproxy's settings, and an embedded mitmproxy that runs under them."""
+"""The listener that is a mitmproxy: one that we embed, or the mitmdump that loaded us."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any
+import time
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Self
 
 from mitmproxy.addons.core import Core
 from mitmproxy.addons.disable_h2c import DisableH2C
@@ -13,70 +14,110 @@ from mitmproxy.addons.tlsconfig import TlsConfig
 from mitmproxy.master import Master
 from mitmproxy.options import Options
 
-from dye4ai_proxy.config import Address, Config, ProxySettings
-from dye4ai_proxy.gateway.addon import ParentLogin, Relay
-from dye4ai_proxy.gateway.ca import Authority
-from dye4ai_proxy.gateway.tap import Tap
+from dye4ai_proxy.config import Address, Config
+from dye4ai_proxy.gateway.addon import Relay
+from dye4ai_proxy.gateway.ca import Authority, as_network, decrypted_hosts
+from dye4ai_proxy.gateway.doors import Door, ParentLogin
+from dye4ai_proxy.gateway.gate import IDLE_SECONDS, OPAQUE_IDLE_SECONDS, Gate
+from dye4ai_proxy.gateway.screen import MAX_REQUEST_BYTES
 from dye4ai_proxy.home import Home, write_file
-from dye4ai_proxy.listening import cannot_listen, check_free
-from dye4ai_proxy.vendor.network import extra_roots, parent_login, public_roots
+from dye4ai_proxy.listening import cannot_listen
+from dye4ai_proxy.vendor.roots import extra_roots, public_roots
 
 _NO_HOST = "(?!)"
+
+
+class Proxy:
+    def __init__(self, home: Home, master: Master, *, on_our_ports: bool = True) -> None:
+        self._home = home
+        self._master = master
+        self._on_our_ports = on_our_ports
+        self._door, self._relay, self._parent = Door(), Relay(), ParentLogin()
+        self.addons = [self._door, self._relay, self._parent]
+
+    @classmethod
+    async def embedded(cls, home: Home) -> Self:
+        """Run mitmproxy with only the addons that a relay needs."""
+        # With no CA of ours in its folder, mitmproxy would make one.
+        Authority.load(home)
+        master = Master(Options(confdir=str(home.tls_folder), mode=[]))
+        proxy = cls(home, master)
+        master.addons.add(Core(), DisableH2C(), Proxyserver(), NextLayer(), TlsConfig())
+        master.addons.add(*proxy.addons)
+        await master.running()
+        return proxy
+
+    def use(self, gate: Gate) -> None:
+        self._master.options.update(**mitmproxy_options(self._home, gate.config))
+        self._door.gate, self._relay.tap, self._settings = gate, gate.tap, gate.config.proxy
+        login = gate.network.parent_login
+        self._parent.fields = {"Proxy-Authorization": login.header} if login else {}
+
+    async def open(self) -> None:
+        if not self._on_our_ports:
+            return
+        listen, parent = self._settings.listen, self._settings.upstream
+        kind = f"upstream:{parent.scheme}://{Address(*parent[1:])}" if parent else "regular"
+        modes = [f"{kind}@{listen.host}:{listen.port}"]
+        if transparent := self._settings.transparent_listen:
+            modes.append(f"transparent@{transparent.host}:{transparent.port}")
+        self._master.options.update(mode=modes)
+        if not await self._server.setup_servers():
+            raise cannot_listen(listen, "proxy.listen", "it was just taken")
+
+    async def close(self) -> None:
+        self._relay.closing = True
+        await self._server.servers.update([])
+
+    @property
+    def is_busy(self) -> bool:
+        for client, handler in self._server.connections.items():
+            flows = self._relay.live.get(client)
+            patience = OPAQUE_IDLE_SECONDS if flows is None else IDLE_SECONDS
+            if flows or time.time() - handler.timeout_watchdog.last_activity < patience:
+                return True
+        return False
+
+    @property
+    def _server(self) -> Any:
+        return self._master.addons.get("proxyserver")
 
 
 def mitmproxy_options(home: Home, config: Config) -> dict[str, Any]:
     """Write the certificates that mitmproxy needs, and return its options, less where to listen."""
     origins = {vendor.url for vendor in config.vendors.values()}
-    hosts = sorted({origin.host for origin in origins if origin.scheme == "https"})
-    # Our own leaf: mitmproxy's would also name addresses that the CA may not vouch for.
-    leaf, roots = home.tls_folder / "leaf.pem", home.tls_folder / "vendor-roots.pem"
-    write_file(leaf, Authority.load(home).issue(hosts or ["localhost"]))
+    hosts = decrypted_hosts(config)
+    # Our own leaves: mitmproxy's would also name addresses that the CA may not vouch for. Each name
+    # has its own, so that a client with an older ca.pem still reaches the vendors that it covers.
+    addresses = [host for host in hosts if as_network(host)]
+    groups = [[host] for host in hosts if host not in addresses] + [addresses] * bool(addresses)
+    authority = Authority.load(home)
+    leaves = [
+        _keep(home, "leaf", authority.pem + repr(group).encode(), authority.issue(group))
+        for group in groups
+    ]
     extra = "".join(extra_roots(home, config, name) for name in config.vendors)
-    write_file(roots, (public_roots() + extra).encode())
+    roots = (public_roots() + extra).encode()
     return {
         "confdir": str(home.tls_folder),
-        "certs": [f"*={leaf}"],
+        "certs": [f"*={leaf}" for leaf in leaves],
         "upstream_cert": False,
         # An empty list would decrypt everything.
         "allow_hosts": [rf"^{re.escape(o.host)}:{o.port}$" for o in origins] or [_NO_HOST],
         "ssl_insecure": False,
-        "ssl_verify_upstream_trusted_ca": str(roots),
+        "ssl_verify_upstream_trusted_ca": str(_keep(home, "roots", roots, roots)),
+        "stream_large_bodies": str(MAX_REQUEST_BYTES),
         "tcp_timeout": config.proxy.silence_seconds,
     }
 
 
-async def listen(master: Master, settings: ProxySettings) -> None:
-    # mitmproxy only logs a taken port, in words meant for its own command line.
-    check_free(settings.listen, "proxy.listen")
-    parent = settings.upstream
-    kind = (
-        f"upstream:{parent.scheme}://{Address(parent.host, parent.port)}" if parent else "regular"
-    )
-    modes = [f"{kind}@{settings.listen.host}:{settings.listen.port}"]
-    if transparent := settings.transparent_listen:
-        check_free(transparent, "proxy.transparent_listen")
-        modes.append(f"transparent@{transparent.host}:{transparent.port}")
-    master.options.update(mode=modes)
-    server = master.addons.get("proxyserver")
-    await server.setup_servers()
-    if not all(instance.is_running for instance in server.servers):
-        raise cannot_listen(settings.listen, "proxy.listen", "it was just taken")
-
-
-@asynccontextmanager
-async def embedded_proxy(home: Home, config: Config, tap: Tap) -> AsyncIterator[None]:
-    """Run mitmproxy with only the addons that a relay needs."""
-    options = mitmproxy_options(home, config)
-    master = Master(Options(confdir=options["confdir"]))
-    server, relay = Proxyserver(), Relay(config.proxy)
-    relay.tap = tap
-    master.addons.add(Core(), DisableH2C(), server, NextLayer(), TlsConfig(), relay)
-    master.addons.add(ParentLogin(parent_login(config)))
-    master.options.update(**options)
+def _keep(home: Home, kind: str, identity: bytes, content: bytes) -> Path:
+    """mitmproxy remembers a file by its path, so each has its identity in its name."""
+    file = home.tls_folder / f"{kind}-{sha256(identity).hexdigest()[:16]}.pem"
     try:
-        await listen(master, config.proxy)
-        await master.running()
-        yield
-    finally:
-        await server.servers.update([])
-        await master.done()
+        write_file(file, content)
+    except OSError:
+        # On a full disk, the last start's file still lets traffic flow.
+        if not file.exists():
+            raise
+    return file

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dye4ai_proxy.config import DyeSettings
-from dye4ai_proxy.conversation import Exchange, Request, Skip, Skipped
+from dye4ai_proxy.conversation import Exchange, Headers, Request, Skip, Skipped
 from dye4ai_proxy.dialects import recognise
 from dye4ai_proxy.dialects.base import Dialect, Opening, Thread
 from dye4ai_proxy.verdict.flags import shows_cache
@@ -12,15 +12,15 @@ MAX_REQUEST_BYTES = 4 * 2**20
 
 
 def dialect_of(method: str, request: Request) -> Dialect:
-    if is_websocket(request):
+    if is_websocket(request.headers):
         raise Skipped(Skip.WEBSOCKET)
     if method != "POST" or not (dialect := recognise(request.path)):
         raise Skipped(Skip.UNKNOWN_ENDPOINT)
     return dialect
 
 
-def is_websocket(request: Request) -> bool:
-    return request.headers.get("upgrade", "").lower() == "websocket"
+def is_websocket(headers: Headers) -> bool:
+    return headers.get("upgrade", "").lower() == "websocket"
 
 
 def opening_of(dialect: Dialect, request: Request, *, whole: bool = True) -> Opening:

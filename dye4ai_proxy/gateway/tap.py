@@ -17,6 +17,7 @@ from dye4ai_proxy.campaign.scheduler import Scheduler
 from dye4ai_proxy.config import Origin, within
 from dye4ai_proxy.conversation import Exchange, Headers, Request, Response, Skip, Skipped
 from dye4ai_proxy.dialects.codings import MAX_INFLATED_BYTES
+from dye4ai_proxy.errors import LedgerError
 from dye4ai_proxy.gateway.screen import dialect_of, opening_of, screen
 from dye4ai_proxy.gateway.tracker import Step, Tracker
 from dye4ai_proxy.ledger import tallies
@@ -139,7 +140,7 @@ class Tap:
                 raise Skipped(Skip.KEY_NOT_ENROLLED)
             if (reason := self._scheduler.why_not(vendor)) and not self.tracker.notes_answers:
                 raise Skipped(reason)
-            if within(client, self._settings.exclude_clients):
+            if (excluded := self._settings.exclude_clients) and within(client, excluded):
                 raise Skipped(Skip.EXCLUDED_CLIENT)
             opening = opening_of(dialect, request, whole=whole)
             if opening.parent:
@@ -165,7 +166,12 @@ class Tap:
     async def save_counts(self) -> None:
         if self._tally:
             tally, self._tally = self._tally, Counter()
-            await self._auditor.ledger.write(tallies.add, tally)
+            try:
+                await self._auditor.ledger.write(tallies.add, tally)
+            except LedgerError:
+                # Fingerprints are left out: over a long outage they could grow without end.
+                self._tally.update({k: n for k, n in tally.items() if k[1] != "unenrolled_keys"})
+                raise
 
     async def _fork(self, step: Step) -> None:
         vendor = step.account.vendor

@@ -1,15 +1,9 @@
-"""The little that the ledger asks of a database, and SQLite's way to give it."""
+"""The little that the ledger asks of a database."""
 
-import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
-
-import sqlite_utils
-
-from dye4ai_proxy.errors import LedgerError
 
 type Value = str | int | float | None
 type Row = tuple[Any, ...]
@@ -19,6 +13,20 @@ class Database(ABC):
     @abstractmethod
     def transaction(self, *, write: bool) -> AbstractContextManager[None]:
         """Give one consistent view. Writers take turns, so one may read and then act on that."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """Return the time by the database's clock, on which all who share it agree."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def scan(self, table: str, columns: Sequence[str]) -> Iterable[Row]:
+        """Yield a whole table, in little memory."""
+
+    @abstractmethod
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -46,44 +54,6 @@ class Database(ABC):
     def next_number(self, table: str, campaign_id: str) -> int:
         last = self.value(f"SELECT MAX(number) FROM {table} WHERE campaign_id = ?", campaign_id)
         return int(last or 0) + 1
-
-
-class Sqlite(Database):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        path.touch(mode=0o600)
-        with self._explained():
-            self._db = sqlite_utils.Database(path, execute_plugins=False)
-            self._db.enable_wal()
-            self._db.execute("PRAGMA foreign_keys = ON")
-
-    @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
-        with self._explained():
-            # A deferred writer fails at once, without waiting, if another wrote since it read.
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            try:
-                yield
-                self._db.commit()
-            except BaseException:
-                self._db.rollback()
-                raise
-
-    def close(self) -> None:
-        self._db.close()
-
-    def _execute(self, sql: str, values: Sequence[Value]) -> list[Row]:
-        return self._db.execute(sql, values).fetchall()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise LedgerError(
-                f"Cannot use the ledger {self._path}: {error}.",
-                mend="Check its permissions and free disk space, or restore it from a backup.",
-            ) from error
 
 
 def _storable(value: Value) -> Value:

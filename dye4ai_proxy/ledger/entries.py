@@ -1,7 +1,6 @@
 """Each campaign's record: lines that are only ever added, each signed and chained to the last."""
 
 import hashlib
-import time
 from collections.abc import Iterator
 from itertools import count
 
@@ -18,7 +17,7 @@ _PAGE = 1000
 
 def append(db: Database, keys: Keys, campaign_id: str, fact: Fact) -> None:
     number, previous, _ = _head(db, campaign_id)
-    line = signed.sign(Entry(number + 1, previous, time.time(), fact), keys.signing_key)
+    line = signed.sign(Entry(number + 1, previous, db.now(), fact), keys.signing_key)
     db.insert(
         "entries",
         campaign_id=campaign_id,

@@ -1,5 +1,8 @@
 """The schema, as numbered steps. A released step never changes: add another."""
 
+import sqlite3
+from contextlib import closing
+
 from dye4ai_proxy.errors import LedgerError
 from dye4ai_proxy.ledger.database import Database
 
@@ -107,20 +110,65 @@ STEPS = [
         PRIMARY KEY (signer, commitment)
     )
     """,
+    """
+    CREATE TABLE events (
+        number BIGINT PRIMARY KEY,
+        at DOUBLE PRECISION NOT NULL,
+        kind TEXT NOT NULL,
+        node TEXT NOT NULL,
+        actor TEXT NOT NULL,
+        message TEXT NOT NULL,
+        details TEXT NOT NULL
+    );
+
+    CREATE TABLE cursors (
+        channel TEXT PRIMARY KEY,
+        number BIGINT NOT NULL,
+        lease_until DOUBLE PRECISION NOT NULL
+    );
+
+    CREATE TABLE conditions (name TEXT PRIMARY KEY, state TEXT NOT NULL);
+
+    CREATE TABLE fingerprints (name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL);
+
+    CREATE TABLE nodes (name TEXT PRIMARY KEY, seen_at DOUBLE PRECISION NOT NULL);
+
+    CREATE TABLE summaries (
+        campaign_id TEXT PRIMARY KEY,
+        version BIGINT NOT NULL,
+        body TEXT NOT NULL
+    )
+    """,
 ]
 
 
-def migrate(db: Database) -> None:
-    """Apply the missing steps, all or none."""
-    with db.transaction(write=False):
-        db.run("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY)")
-        if _version(db) == len(STEPS):
-            return
-    with db.transaction(write=True):
-        for number in range(_version(db) + 1, len(STEPS) + 1):
-            for statement in STEPS[number - 1].split(";"):
-                db.run(statement)
-            db.insert("migrations", number=number)
+def migrated(db: Database) -> Database:
+    """Apply the missing steps, all or none. On a failure the database is closed."""
+    try:
+        with db.transaction(write=False):
+            if db.has_table("migrations") and _version(db) == len(STEPS):
+                return db
+        with db.transaction(write=True):
+            db.run("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY)")
+            for number in range(_version(db) + 1, len(STEPS) + 1):
+                for statement in STEPS[number - 1].split(";"):
+                    db.run(statement)
+                db.insert("migrations", number=number)
+    except LedgerError:
+        db.close()
+        raise
+    return db
+
+
+def tables() -> dict[str, list[str]]:
+    """Return each table's columns. A table comes after those that it refers to."""
+    with closing(sqlite3.connect(":memory:")) as model:
+        model.executescript(";".join(STEPS))
+        names = model.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid")
+        return {
+            name: [column[1] for column in model.execute(f"PRAGMA table_info({name})")]
+            for (name,) in names
+        }
 
 
 def _version(db: Database) -> int:

@@ -1,7 +1,5 @@
 """Plants. Each is claimed before it is sent, so no target is passed and no fork is doubled."""
 
-import time
-
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.ledger import campaigns, leases
 from dye4ai_proxy.ledger.database import Database
@@ -27,7 +25,7 @@ def claim(
     worker: str,
 ) -> int | None:
     """Return the new plant's number, or None while plants in flight may yet meet the target."""
-    now = time.time()
+    now = db.now()
     if db.value("SELECT 1 FROM plants WHERE conversation = ?", conversation):
         raise Skipped(Skip.ALREADY_FORKED)
     if campaigns.is_paused(db):
@@ -51,7 +49,7 @@ def claim(
         model=model,
         state="sending",
         worker=worker,
-        lease_until=leases.expiry(),
+        lease_until=leases.expiry(db),
         started_at=now,
     )
     campaigns.set_next_plant(db, campaign_id, gap)
@@ -64,7 +62,7 @@ def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> 
         {"campaign_id": campaign_id, "number": number},
         state="failed" if problem else "planted",
         problem=problem,
-        finished_at=time.time(),
+        finished_at=db.now(),
     )
 
 
@@ -79,10 +77,10 @@ def unfinished(db: Database, campaign_id: str) -> list[tuple[int, str]]:
     return sorted((number, model) for number, model in db.run(sql, campaign_id))
 
 
-def last_problem(db: Database, campaign_id: str) -> str | None:
+def last_finished(db: Database, campaign_id: str) -> tuple[int, str | None]:
+    """Return its number, and the problem that it met."""
     sql = """
-        SELECT problem FROM plants WHERE campaign_id = ? AND finished_at IS NOT NULL
+        SELECT number, problem FROM plants WHERE campaign_id = ? AND finished_at IS NOT NULL
         ORDER BY number DESC LIMIT 1
     """
-    problem: str | None = db.value(sql, campaign_id)
-    return problem
+    return next(((number, problem) for number, problem in db.run(sql, campaign_id)), (0, None))

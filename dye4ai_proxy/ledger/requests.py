@@ -1,7 +1,6 @@
 """Every request that we send, and the hard budget that each is charged to before it leaves."""
 
 import json
-import time
 from typing import Literal, NamedTuple
 
 from dye4ai_proxy.config import Budget
@@ -49,12 +48,12 @@ class Spend(NamedTuple):
     tokens: int = 0
 
 
-def today() -> int:
-    return int(time.time() // DAY)
+def today(db: Database) -> int:
+    return int(db.now() // DAY)
 
 
 def spent_today(db: Database, vendor: str) -> Spend:
-    return spent(db, vendor, range(day := today(), day + 1))
+    return spent(db, vendor, range(day := today(db), day + 1))
 
 
 def spent(db: Database, vendor: str, days: range) -> Spend:
@@ -80,7 +79,7 @@ def reserve(
         raise Skipped(Skip.PAUSED)
     if campaigns.has_ended(db, errand.campaign_id):
         raise Skipped(Skip.NO_CAMPAIGN)
-    day = today()
+    day = today(db)
     used = spent(db, vendor, range(day, day + 1))
     if used.requests >= budget.requests_per_day or used.tokens + tokens > budget.tokens_per_day:
         raise Skipped(Skip.BUDGET)
@@ -92,7 +91,7 @@ def reserve(
         attempt=attempt,
         endpoint=endpoint,
         key_fingerprint=key_fingerprint,
-        sent_at=time.time(),
+        sent_at=db.now(),
         tokens=tokens,
     )
     return Reservation(errand, attempt, vendor, day, tokens)
@@ -102,7 +101,7 @@ def settle(db: Database, reservation: Reservation, tokens: int, receipt: Receipt
     """Replace the reserved cost with the true one. Unsettled, it stays charged in full."""
     _charge(db, reservation.vendor, reservation.day, Spend(0, tokens - reservation.tokens))
     key = {**reservation.errand._asdict(), "attempt": reservation.attempt}
-    answered = {"answered_at": time.time(), **receipt._asdict()} if receipt else {}
+    answered = {"answered_at": db.now(), **receipt._asdict()} if receipt else {}
     db.update("requests", key, tokens=tokens, **answered)
 
 
@@ -114,6 +113,16 @@ def attempts(db: Database, errand: Errand) -> tuple[Attempt, ...]:
         Attempt(**row | {"cache_headers": json.loads(row["cache_headers"] or "{}")})
         for row in named
     )
+
+
+def last_status(db: Database, campaign_id: str, purpose: str, subject: int) -> int | None:
+    """Return how the vendor answered the last request for one plant or look."""
+    sql = """
+        SELECT status FROM requests WHERE campaign_id = ? AND purpose = ? AND subject = ?
+        ORDER BY sent_at DESC LIMIT 1
+    """
+    status: int | None = db.value(sql, campaign_id, purpose, subject)
+    return status
 
 
 def _charge(db: Database, vendor: str, day: int, cost: Spend) -> None:

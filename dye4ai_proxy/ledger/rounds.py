@@ -1,6 +1,5 @@
 """Probe rounds. A campaign has one open round at most, and one worker holds it."""
 
-import time
 from typing import NamedTuple
 
 from dye4ai_proxy.ledger import campaigns, leases
@@ -18,7 +17,7 @@ def claim(
     db: Database, campaign_id: str, occasion: Occasion, interval: float, worker: str
 ) -> Round | None:
     """Take over an unfinished round, or open a new one. Return None if neither can be done now."""
-    now = time.time()
+    now = db.now()
     sql = """
         SELECT number, occasion, worker, lease_until FROM rounds
         WHERE campaign_id = ? AND finished_at IS NULL
@@ -27,7 +26,7 @@ def claim(
         if lease_until > now and (holder or occasion != "manual"):
             return None
         key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
-        db.update("rounds", key, worker=worker, lease_until=leases.expiry())
+        db.update("rounds", key, worker=worker, lease_until=leases.expiry(db))
         return Round(number, its_occasion, resumed=True)
     if occasion == "scheduled":
         if campaigns.next_round_at(db, campaign_id) > now:
@@ -40,7 +39,7 @@ def claim(
         number=number,
         occasion=occasion,
         worker=worker,
-        lease_until=leases.expiry(),
+        lease_until=leases.expiry(db),
         started_at=now,
     )
     return Round(number, occasion, resumed=False)
@@ -49,12 +48,18 @@ def claim(
 def put_off(db: Database, campaign_id: str, number: int, problem: str, seconds: float) -> None:
     """Let go of a round that cannot go on now. The scheduler resumes it after `seconds`."""
     key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
-    db.update("rounds", key, problem=problem, worker=None, lease_until=time.time() + seconds)
+    db.update("rounds", key, problem=problem, worker=None, lease_until=db.now() + seconds)
 
 
 def finish(db: Database, campaign_id: str, number: int, problem: str | None) -> None:
     key: dict[str, Value] = {"campaign_id": campaign_id, "number": number}
-    db.update("rounds", key, problem=problem, finished_at=time.time())
+    db.update("rounds", key, problem=problem, finished_at=db.now())
+
+
+def open_since(db: Database, campaign_id: str) -> float | None:
+    sql = "SELECT started_at FROM rounds WHERE campaign_id = ? AND finished_at IS NULL"
+    started_at: float | None = db.value(sql, campaign_id)
+    return started_at
 
 
 def last_problem(db: Database, campaign_id: str) -> str | None:

@@ -17,9 +17,10 @@ type Tally = Counter[tuple[str, Kind, str]]
 
 
 def add(db: Database, tally: Tally) -> None:
+    day = today(db)
     for (vendor, kind, name), count in tally.items():
         sql = "SELECT name FROM tallies WHERE vendor = ? AND kind = ? AND day = ?"
-        known = db.run(sql, vendor, kind, day := today())
+        known = db.run(sql, vendor, kind, day)
         db.run(
             """
             INSERT INTO tallies (vendor, kind, day, name, total) VALUES (?, ?, ?, ?, ?)

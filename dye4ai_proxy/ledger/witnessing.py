@@ -1,6 +1,5 @@
 """The log that this home keeps when it acts as another's witness."""
 
-import time
 from secrets import token_hex
 
 from dye4ai_proxy.keys import Keys
@@ -14,7 +13,7 @@ def receipt_for(db: Database, keys: Keys, signer: str, commitment: str) -> bytes
     sql = "SELECT receipt FROM witnessed WHERE signer = ? AND commitment = ?"
     if not (receipt := db.value(sql, signer, commitment)):
         number = db.value("SELECT COUNT(*) FROM witnessed WHERE signer = ?", signer) + 1
-        body = Receipt(signer, commitment, number, token_hex(32), time.time())
+        body = Receipt(signer, commitment, number, token_hex(32), db.now())
         receipt = signed.sign(body, keys.signing_key).decode()
         db.insert("witnessed", signer=signer, commitment=commitment, receipt=receipt)
     return str(receipt).encode()

@@ -1,11 +1,17 @@
 """Renders a page. Every value is escaped, so a vendor's words stay text."""
 
 from datetime import UTC, datetime
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def render(template: str, **values: object) -> str:
+    return _pages().get_template(template).render(values)
+
+
+@cache
+def _pages() -> Environment:
     pages = Environment(
         loader=PackageLoader("dye4ai_proxy.report"),
         autoescape=True,
@@ -19,4 +25,4 @@ def render(template: str, **values: object) -> str:
         "number": "{:,}".format,
         "chance": "{:.2g}".format,
     }
-    return pages.get_template(template).render(values)
+    return pages

@@ -10,8 +10,8 @@ from dye4ai_proxy.ledger.database import Database
 from dye4ai_proxy.ledger.requests import DAY
 from dye4ai_proxy.record.history import History
 from dye4ai_proxy.record.plan import Plan
+from dye4ai_proxy.record.timeline import timeline
 from dye4ai_proxy.report.pages import render
-from dye4ai_proxy.report.timeline import timeline
 from dye4ai_proxy.verdict.rules import ENOUGH_ANSWERS
 
 

@@ -1,59 +1,51 @@
-"""A real PostgreSQL behind the ledger's `Database`, to hold its SQL to both engines."""
+"""A real PostgreSQL, on a socket of its own."""
 
 import os
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from secrets import token_hex
 from shutil import chown
 
 import psycopg
 
-from dye4ai_proxy.ledger.database import Database
 from support import program
 
 
-class Postgres(Database):
-    def __init__(self, host, schema):
-        self._connection = psycopg.connect(
-            host=host, user="test", dbname="postgres", autocommit=True
-        )
-        self._connection.execute(
-            f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = {schema}"
-        )
+class Server:
+    def __init__(self, folder):
+        debian = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
+        self._pg_ctl = program("pg_ctl", os.pathsep.join([*debian, os.environ["PATH"]]))
+        self._user = "nobody" if os.geteuid() == 0 else None
+        self._folder = folder
+        if self._user:
+            chown(folder, self._user)
+        self._control("init", "-o", "-U test --auth trust --encoding UTF8 --no-locale --no-sync")
 
-    @contextmanager
-    def transaction(self, *, write):
-        with self._connection.transaction():
-            if write:
-                self._connection.execute("SELECT pg_advisory_xact_lock(1)")
-            yield
+    def start(self):
+        self._control("start", "-l", f"{self._folder}/log", "-o", f"-k {self._folder} -h '' -F")
 
-    def close(self):
-        self._connection.close()
+    def stop(self):
+        self._control("stop", "-m", "immediate")
 
-    def _execute(self, sql, values):
-        cursor = self._connection.execute(sql.replace("?", "%s"), values)
-        return cursor.fetchall() if cursor.description else []
+    def new_url(self):
+        """Return the URL of an empty schema."""
+        url, schema = f"postgresql://test@/postgres?host={self._folder}", f"s{token_hex(4)}"
+        with psycopg.connect(url) as connection:
+            connection.execute(f"CREATE SCHEMA {schema}")
+        return f"{url}&options=-csearch_path%3D{schema}"
+
+    def _control(self, *arguments):
+        command = [self._pg_ctl, "--silent", "-D", f"{self._folder}/data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True)
 
 
 @contextmanager
 def postgres_server():
-    """Yield the folder of a new server's socket."""
-    debian = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
-    pg_ctl = program("pg_ctl", os.pathsep.join([*debian, os.environ["PATH"]]))
-    user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder:
-        if user:
-            chown(folder, user)
-
-        def control(*arguments):
-            command = [pg_ctl, "--silent", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True)
-
-        control("init", "-o", "--username test --auth trust --encoding UTF8 --no-locale --no-sync")
-        control("start", "-l", f"{folder}/log", "-o", f"-k {folder} -h '' -F")
+        (server := Server(folder)).start()
         try:
-            yield folder
+            yield server
         finally:
-            control("stop", "-m", "immediate")
+            server.stop()

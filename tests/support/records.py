@@ -21,7 +21,7 @@ AMPLE = Budget(requests_per_day=10**9, tokens_per_day=10**12)
 
 
 def started(db, model="m", style="primed", plants=2, **wishes):
-    accounts = Accounts.load("acme", CONFIG.vendor("acme"))
+    accounts = Accounts.load("acme", CONFIG.vendor("acme"), keychain=None)
     wished = drafting.Wishes("acme", model, style, plants=plants, **wishes)
     plan = drafting.draft(wished, CONFIG, KEYS, accounts, campaigns.next_serial(db))
     campaign = drafting.commit(plan, KEYS)
@@ -76,4 +76,4 @@ def run_round(db, campaign, text, occasion="scheduled", key="other", model="m", 
             )
         recording.score(db, KEYS, campaign, look)
     rounds.finish(db, campaign.id, round_.number, None)
-    return of_campaign(db, CONFIG, find(db, campaign.id))
+    return of_campaign(db, CONFIG, find(db, campaign.id)).standing

@@ -45,6 +45,8 @@ class Site:
             "dye": {"idle_seconds": IDLE_SECONDS, "gap_seconds": 0},
             "budget": {},
             "evidence": {},
+            "ledger": {},
+            "alerts": {},
             "vendors": {"acme": self.acme},
         }
         self.home.mkdir(parents=True)

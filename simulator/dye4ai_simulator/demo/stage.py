@@ -6,7 +6,8 @@ import ssl
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +21,7 @@ from dye4ai_proxy.errors import Dye4AIError
 from dye4ai_proxy.gateway.ca import Authority, prepare_authority
 from dye4ai_proxy.home import Home, write_file
 from dye4ai_proxy.ledger import Ledger, campaigns
-from dye4ai_proxy.listening import free_addresses, serve_app
+from dye4ai_proxy.listening import free_addresses, listens, serve_app
 from dye4ai_proxy.record.plan import Campaign
 from dye4ai_proxy.vendor.accounts import Accounts
 from dye4ai_simulator.chat import Transcript, exchanges
@@ -60,7 +61,9 @@ class Company:
     async def start_campaign(self, vendor: str, plants: int) -> Campaign:
         config, keys = self.home.config(), self.home.keys()
         wishes = drafting.Wishes(vendor, MODEL, plants=plants, id=f"{vendor}-demo")
-        accounts = Accounts.load(vendor, config.vendor(vendor), KEYS)
+        accounts = Accounts.load(
+            vendor, config.vendor(vendor), replace(self.home.keychain, environ=KEYS)
+        )
         serial = await self.ledger.read(campaigns.next_serial)
         campaign = drafting.commit(drafting.draft(wishes, config, keys, accounts, serial), keys)
         await self.ledger.write(lifecycle.start, keys, campaign)
@@ -119,7 +122,9 @@ async def company_using(vendors: Mapping[str, Vendor], dye_key: bytes) -> AsyncI
         prepare_authority(home, home.config())
         ledger = await stack.enter_async_context(Ledger.open(home.ledger_file))
         company = Company(home, ledger, await stack.enter_async_context(_daemon(home)))
-        await company.wait_until("the daemon", lambda: _listens(home.config().proxy.admin_listen))
+        await company.wait_until(
+            "the daemon", partial(asyncio.to_thread, listens, home.config().proxy.admin_listen)
+        )
         yield company
 
 
@@ -147,11 +152,3 @@ async def _daemon(home: Home) -> AsyncIterator[asyncio.subprocess.Process]:
         with suppress(ProcessLookupError):
             process.terminate()
         await process.wait()
-
-
-async def _listens(address: Address) -> bool:
-    with suppress(OSError):
-        _, writer = await asyncio.open_connection(*address)
-        writer.close()
-        return True
-    return False

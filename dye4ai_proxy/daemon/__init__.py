@@ -1,0 +1,1 @@
+"""The running service: its parts, its further workers, and its process."""

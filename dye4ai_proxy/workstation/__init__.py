@@ -1,0 +1,1 @@
+"""One person's machine: a quiet service, and programs that are pointed at it."""
