@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+from collections.abc import Awaitable
 
 from mitmproxy import addonmanager, ctx
 
@@ -36,9 +37,12 @@ class Dye4AI:
     def running(self) -> None:
         self._task = self._task or asyncio.create_task(self._run())
 
-    def done(self) -> None:
-        if self._task:
-            self._task.cancel()
+    def done(self) -> Awaitable[object] | None:
+        """mitmdump awaits this as it stops. When it reloads a script, it refuses a coroutine."""
+        if not self._task:
+            return None
+        self._task.cancel()
+        return asyncio.gather(self._task, return_exceptions=True)
 
     async def _run(self) -> None:
         try:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import ssl
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,6 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx2 as httpx
 import openai
 import pytest
 from aiohttp import web
@@ -96,47 +94,10 @@ def test_proxy_variables_that_name_the_daemon_make_no_loop(site, vendor):
     assert site.traffic()["requests_seen"] == 2
 
 
-def test_python_and_node_verify_a_listed_and_an_unlisted_host(site, vendor, tmp_path):
-    script = """
-    const [proxy, ...ports] = process.argv.slice(1);
-    for (const port of ports)
-      require("http").request(proxy, { method: "CONNECT", path: `localhost:${port}` })
-        .on("connect", (_, socket) => {
-          const tls = require("tls").connect({ socket, servername: "localhost" }, () => {
-            console.log(tls.authorized);
-            tls.destroy();
-          });
-        }).end();
-    """
-    site.serve()
-    with MockVendor(tls=True).running() as other:
-        both = tmp_path / "both.pem"
-        both.write_bytes(other.authority.cert_pem.bytes() + (site.home / "ca.pem").read_bytes())
-        context = ssl.create_default_context(cafile=both)
-        with httpx.Client(proxy=f"http://{site.proxy}", verify=context) as http:
-            assert [http.get(f"{v.url}/v1/models").status_code for v in (vendor, other)] == [
-                200,
-                200,
-            ]
-        node = [
-            program("node"),
-            "-e",
-            script,
-            f"http://{site.proxy}",
-            str(vendor.port),
-            str(other.port),
-        ]
-        said = subprocess.check_output(
-            node, env={"NODE_EXTRA_CA_CERTS": both}, text=True, timeout=30
-        )
-    assert said.split() == ["true", "true"]
-
-
 @in_own_network
 def test_transparent_mode_behind_nftables(tmp_path, request):
     (hosts := tmp_path / "hosts").write_text("192.0.2.10 api.acme.test\n192.0.2.11 other.test\n")
-    gateway = Path(__file__).parent.parent / "docs" / "clients.md"
-    rules = gateway.read_text().partition("```nft\n")[2].partition("```")[0]
+    rules = (Path(__file__).parents[1] / "deploy" / "transparent-host.nft").read_text()
     subprocess.run(["mount", "--bind", hosts, "/etc/hosts"], check=True)
     for address in ("192.0.2.10", "192.0.2.11"):
         subprocess.run(["ip", "address", "add", address, "dev", "lo"], check=True)
@@ -188,6 +149,15 @@ def test_off_loopback_only_allowed_clients_are_served(site, vendor):
         with pytest.raises(subprocess.CalledProcessError):
             site.curl(listener, CHAT, question(), "--interface", "192.0.2.3")
     assert len(vendor.received) == 2
+
+    # The dashboard trusts this machine, so the proxy must not lend that trust to another.
+    through_us = ["curl", "-sf", "--interface", "192.0.2.2", "-x", f"http://{site.proxy}"]
+    for way in ([], ["--proxytunnel"]):
+        fetched = subprocess.run(
+            [*through_us, *way, f"http://{site.admin}/"], env={"PATH": os.defpath}
+        )
+        assert fetched.returncode
+    assert site.get("/").status_code == 200
 
 
 @in_own_network

@@ -9,7 +9,7 @@ import pytest
 
 from dye4ai_proxy.conversation import Flag
 from dye4ai_proxy.ledger import campaigns
-from dye4ai_proxy.ledger.database import Sqlite
+from dye4ai_proxy.ledger.sqlite import Sqlite
 from dye4ai_proxy.verdict.flags import cache_headers, flags_of
 from dye4ai_simulator.lab import null_study
 from support import eventually

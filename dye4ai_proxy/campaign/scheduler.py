@@ -12,7 +12,6 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.opening import obstacle
-from dye4ai_proxy.campaign.rounds import RETRY_SECONDS
 from dye4ai_proxy.campaign.upkeep import Upkeep, interval
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.dialects.base import Thread
@@ -139,7 +138,7 @@ class Scheduler:
         await self._auditor.ledger.write(
             campaigns.pull_in,
             campaign.id,
-            plant=max(1.5 * self._auditor.config.dye.gap_seconds, RETRY_SECONDS),
+            plant=1.5 * self._auditor.config.dye.gap_seconds,
             round_=campaign.plan.probe_every_seconds,
             upkeep=interval(campaign.plan),
         )

@@ -66,7 +66,7 @@ def _har(path: Path, file: BufferedReader) -> Iterator[Entry | Broken]:
 
 def _har_entry(entry: Json) -> Entry:
     request, response = entry["request"], entry["response"]
-    url = urlsplit(request["url"])
+    url = urlsplit(request["url"].strip())
     target = f"{url.path}?{url.query}" if url.query else url.path
     sent = Request(target, _har_headers(request), _har_body(request.get("postData")))
     got = Response(int(response["status"]), _har_headers(response), _har_body(response["content"]))

@@ -33,6 +33,8 @@ async def init(new_ca: bool, presets: tuple[str, ...]) -> None:
             add_preset(home, preset, preset)
     config = home.config()
     prepare_authority(home, config, replace=new_ca)
+    if not (config.ledger.url_env or home.ledger_file.exists()):
+        home.ledger_file.touch(mode=0o600)
     await announce_ca(home, config, is_new=new_ca)
     click.echo(f"The home is {home.root}. Back up dye.key: verdicts depend on it.")
     click.echo(f"Clients of the proxy must trust {home.ca_file}.")

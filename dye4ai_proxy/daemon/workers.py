@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 class Workers:
     def __init__(self, settings: Settings, *, json_logs: bool) -> None:
         self._settings = settings
-        self._command = "-m", "dye4ai_proxy", "serve", "--worker", *["--json-logs"] * json_logs
+        self._command = ["-P", "-m", "dye4ai_proxy", "serve", "--worker"]
+        self._command += ["--json-logs"] * json_logs
         self._children: set[Process] = set()
         self._keepers: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()

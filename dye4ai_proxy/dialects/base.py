@@ -84,7 +84,8 @@ class Thread:
             (_ROLES.get(one.get("role")), text_of(one.get("content") or one.get("parts")))
             for one in self.body[self.dialect.history_field]
         )
-        return [Turn(role, text) for role, text in said if role and text.strip()]
+        with well_formed():
+            return [Turn(role, text) for role, text in said if role and text.strip()]
 
     def request(self, turns: Sequence[Turn], cap: int, refused: Collection[str] = ()) -> Request:
         """Return the request that appends `turns`, and allows `cap` tokens in answer."""

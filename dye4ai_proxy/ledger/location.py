@@ -39,7 +39,7 @@ def open_ledger(
 
 def source(home: Home, config: Config) -> Connect:
     if not config.ledger.url_env:
-        return partial(Sqlite, home.ledger_file)
+        return partial(Sqlite, home.ledger_file, create=False)
     return shared_source(home, config.ledger.url_env)
 
 

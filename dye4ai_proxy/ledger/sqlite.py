@@ -11,16 +11,21 @@ from dye4ai_proxy.ledger.database import Database, Row, Value
 
 
 class Sqlite(Database):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, create: bool = True) -> None:
         self._path = path
-        with self._explained():
+        if create and not path.exists():
             path.touch(mode=0o600)
+        self._inode = self._find()
+        with self._explained():
             self._connection = sqlite3.connect(path, isolation_level=None)
             self._connection.execute("PRAGMA journal_mode = WAL")
             self._connection.execute("PRAGMA foreign_keys = ON")
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
+        # SQLite would go on writing to a deleted file, where nobody could ever read it.
+        if self._find() != self._inode:
+            raise LedgerDown(f"The ledger {self._path} was replaced.", mend="Try again.")
         with self._explained(), self._connection:
             # A deferred writer fails at once, without waiting, if another wrote since it read.
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -46,6 +51,15 @@ class Sqlite(Database):
 
     def _execute(self, sql: str, values: Sequence[Value]) -> list[Row]:
         return self._connection.execute(sql, values).fetchall()
+
+    def _find(self) -> int:
+        try:
+            return self._path.stat().st_ino
+        except OSError as error:
+            raise LedgerDown(
+                f"Cannot use the ledger {self._path}: {error.strerror}.",
+                mend="Restore it from a backup. For an empty one, run `dye4ai init`.",
+            ) from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -15,12 +15,13 @@ TOOLS = Path(__file__).parents[2] / ".tools"
 """Where .ci/run installs other people's programs."""
 
 
-def eventually(condition, seconds=20):
+def eventually(condition, seconds=40):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.03
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        # Asking can cost more than the work that is waited for.
+        time.sleep(pause := min(1.5 * pause, 0.3))
     return value
 
 

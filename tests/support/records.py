@@ -20,10 +20,10 @@ CONFIG = Config(vendors={"acme": {"url": "https://acme.test", "dialect": "openai
 AMPLE = Budget(requests_per_day=10**9, tokens_per_day=10**12)
 
 
-def started(db, model="m", style="primed", plants=2, **wishes):
-    accounts = Accounts.load("acme", CONFIG.vendor("acme"), keychain=None)
-    wished = drafting.Wishes("acme", model, style, plants=plants, **wishes)
-    plan = drafting.draft(wished, CONFIG, KEYS, accounts, campaigns.next_serial(db))
+def started(db, model="m", style="primed", plants=2, vendor="acme", config=CONFIG, **wishes):
+    accounts = Accounts.load(vendor, CONFIG.vendor("acme"), keychain=None)
+    wished = drafting.Wishes(vendor, model, style, plants=plants, **wishes)
+    plan = drafting.draft(wished, config, KEYS, accounts, campaigns.next_serial(db))
     campaign = drafting.commit(plan, KEYS)
     lifecycle.start(db, KEYS, campaign, files=wished.attachments.values())
     return campaign
@@ -38,10 +38,10 @@ def reserve(db, campaign, errand=("plant", 1), tokens=10, budget=AMPLE, key=None
     return requests.reserve(
         db,
         requests.Errand(campaign.id, *errand),
-        vendor="acme",
+        vendor=campaign.plan.vendor,
         budget=budget,
         tokens=tokens,
-        endpoint="https://acme.test/v1/chat/completions",
+        endpoint=f"{campaign.plan.url}/v1/chat/completions",
         key_fingerprint=key,
     )
 

@@ -23,7 +23,7 @@ IDLE_SECONDS = 0.3
 
 
 class Site:
-    def __init__(self, folder, vendor):
+    def __init__(self, folder, vendor, *, init=True):
         self.home = folder / "home"
         self.log_file = folder / "daemon.log"
         self.vendor = vendor
@@ -54,7 +54,26 @@ class Site:
             vendor.authority.cert_pem.write_to_path(self.home / "vendor-root.pem")
             self.acme["ca_file"] = "vendor-root.pem"
         self.configure()
-        self.run("init")
+        if init:
+            self.run("init")
+
+    def share(self, url):
+        """Move the ledger to PostgreSQL."""
+        self.env["DYE4AI_LEDGER_URL"] = url
+        self.run("ledger", "move")
+        self.configure(ledger={"url_env": "DYE4AI_LEDGER_URL"})
+
+    def sibling(self, name):
+        """Return another node of this one's fleet."""
+        node, file = (
+            Site(self.home.parent / name, self.vendor, init=False),
+            self.home.parent / "n.zip",
+        )
+        node.env["DYE4AI_LEDGER_URL"] = self.env["DYE4AI_LEDGER_URL"]
+        node.configure(**{key: self.config[key] for key in ("dye", "budget", "ledger", "alerts")})
+        self.run("backup", "--no-ledger", "--out", file)
+        node.run("restore", file)
+        return node
 
     def configure(self, **sections):
         """Change settings. None removes one, and the section `acme` is the vendor's."""
@@ -75,6 +94,13 @@ class Site:
         return result.stdout
 
     def serve(self, *arguments, command=None):
+        self.launch(*arguments, command=command)
+        self.await_ready()
+
+    def await_ready(self):
+        eventually(self._healthy, 60)
+
+    def launch(self, *arguments, command=None):
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
                 command or [sys.executable, "-m", "dye4ai_proxy", "serve", *arguments],
@@ -82,7 +108,6 @@ class Site:
                 stdout=log,
                 stderr=log,
             )
-        eventually(self._healthy, 60)
 
     def stop(self, *, kill=False):
         if process := self.process:
@@ -110,6 +135,13 @@ class Site:
 
     def traffic(self):
         return self.status()["vendors"][0]
+
+    def events(self, kind):
+        listed = map(json.loads, self.run("events", "--json", "--last", 10**5).splitlines())
+        return [event for event in listed if event["event"] == kind]
+
+    def get(self, path, **options):
+        return httpx.get(f"http://{self.admin}{path}", trust_env=False, verify=False, **options)
 
     def probe(self):
         return json.loads(self.run("probe", "--json"))["campaigns"][-1]
@@ -181,8 +213,7 @@ class Site:
     def _healthy(self):
         assert self.process.poll() is None, self.log_file.read_text()
         with suppress(httpx.TransportError):
-            url = f"http://{self.admin}/healthz"
-            return httpx.get(url, trust_env=False, verify=False).status_code == 200
+            return self.get("/healthz").status_code == 200
 
 
 def question(**fields):

@@ -121,6 +121,7 @@ async def company_using(vendors: Mapping[str, Vendor], dye_key: bytes) -> AsyncI
         home.create()
         prepare_authority(home, home.config())
         ledger = await stack.enter_async_context(Ledger.open(home.ledger_file))
+        await ledger.read(campaigns.next_serial)  # The daemon makes no ledger of its own.
         company = Company(home, ledger, await stack.enter_async_context(_daemon(home)))
         await company.wait_until(
             "the daemon", partial(asyncio.to_thread, listens, home.config().proxy.admin_listen)
