@@ -21,6 +21,11 @@ class Keys:
         """Return a short name for an API key or an organisation. It cannot be guessed back."""
         return self._derive("fingerprint", credential)[:6].hex()
 
+    @property
+    def watermark_key(self) -> bytes:
+        """The root of every watermark's key. It reveals nothing of any dye."""
+        return self._derive("watermark")
+
     def conversation_id(self, vendor: str, opening: str) -> str:
         """Return a name for a conversation that is the same at each of its turns."""
         return self._derive("conversation", vendor, opening)[:16].hex()

@@ -14,6 +14,7 @@ from dye4ai_proxy.cli import (
     report,
     sim,
     vendor,
+    watermark,
     witness,
 )
 from dye4ai_proxy.errors import Dye4AIError
@@ -53,6 +54,7 @@ class _Explaining(click.Group):
         witness.witness,
         sim.demo,
         sim.sim,
+        watermark.watermark,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -25,16 +25,20 @@ _FIELDS: dict[str, tuple[Any, str]] = {
 }
 
 
+def require_extra(*modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise ConfigError(
+            "This command needs the sim extra, which brings torch and transformers.",
+            mend="In the project's folder, run: pip install '.[sim]'",
+        )
+
+
 def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `choices`: the fields of a recipe that the user set, by file or by flag."""
 
     @wraps(command)
     def run(recipe: Path | None, **arguments: Any) -> None:
-        if not all(map(find_spec, ("torch", "transformers", "peft", "datatrove", "matplotlib"))):
-            raise ConfigError(
-                "This command needs the sim extra, which brings torch and transformers.",
-                mend="In the project's folder, run: pip install '.[sim]'",
-            )
+        require_extra("torch", "transformers", "peft", "datatrove", "matplotlib")
         from dye4ai_simulator.recipe import read_choices
 
         flags = {field: arguments.pop(field) for field in (n.replace("-", "_") for n in _FIELDS)}

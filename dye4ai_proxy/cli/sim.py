@@ -11,11 +11,13 @@ from dye4ai_proxy.cli.recipe import recipe_options
 from dye4ai_proxy.errors import InputError
 
 if TYPE_CHECKING:
+    from dye4ai_proxy.config import Address
     from dye4ai_simulator.chat import Transcript
 
 EXPERIMENTS = (
     *("sensitivity", "sharing", "dose", "dilution", "recipes", "drowning", "filters", "null"),
     *("table1", "table2", "table3", "table4"),
+    *("text-marks", "text-null", "text-attacks", "unigram-kgw", "drw", "ginsew", "image-marks"),
 )
 
 _SEED = click.IntRange(0, 2**62)
@@ -84,14 +86,10 @@ async def serve(
     choices: dict[str, Any],
 ) -> None:
     """Serve a real model that is fine-tuned on the conversations it receives."""
-    from dye4ai_proxy.config import Address
     from dye4ai_proxy.dye.words import wordlist
     from dye4ai_proxy.logs import start_logging
 
-    try:
-        address = Address.parse(listen)
-    except ValueError as error:
-        raise InputError(f"--listen {error}.", mend="Correct it, or leave it out.") from None
+    address = listen_address(listen)
     replayed, pool = _dialogues(replay) if replay else [], _dialogues(corpus)
 
     from dye4ai_simulator.recipe import Recipe
@@ -156,6 +154,7 @@ def train(file: Path, out: Path, corpus: Path | None, seed: int, choices: dict[s
 @click.option("--quick", is_flag=True, help="Fewer trials.")
 @click.option("--full", is_flag=True, help="Many trials, and the paper's own sizes. For GPUs.")
 @click.option("--out", type=_FOLDER, help="For logs and plots.  [default: your user's cache]")
+@click.option("--image", "images", type=FILE, multiple=True, help="A photo for image-marks.")
 @corpus_option
 @fixed_seed
 @json_option
@@ -165,6 +164,7 @@ def experiment(
     quick: bool,
     full: bool,
     out: Path | None,
+    images: tuple[Path, ...],
     corpus: Path | None,
     seed: int,
     as_json: bool,
@@ -185,9 +185,19 @@ def experiment(
     size: Size = "quick" if quick else "full" if full else "usual"
     with hardware.process_group():
         folder, narrator = out or user_cache_path("dye4ai"), Narrator(quiet=not hardware.is_first())
-        findings = run_experiment(name, Bench(dialogues, seed, folder, choices, size, narrator))
+        bench = Bench(dialogues, seed, folder, choices, size, narrator, images)
+        findings = run_experiment(name, bench)
         if hardware.is_first():
             click.echo(findings.model_dump_json() if as_json else findings.markdown())
+
+
+def listen_address(listen: str) -> "Address":
+    from dye4ai_proxy.config import Address
+
+    try:
+        return Address.parse(listen)
+    except ValueError as error:
+        raise InputError(f"--listen {error}.", mend="Correct it, or leave it out.") from None
 
 
 def _dialogues(file: Path | None) -> "list[Transcript]":

@@ -85,6 +85,7 @@ class Bench:
     """Fields of the recipe that the user set. They outrank an experiment's."""
     size: Size = "usual"
     narrator: Narrator = field(default_factory=Narrator)
+    images: Sequence[Path] = ()
     _loaded: tuple[object, ChatModel] | None = None
 
     def recipe(self, **usual: object) -> Recipe:

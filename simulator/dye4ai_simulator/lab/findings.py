@@ -12,7 +12,8 @@ from dye4ai_simulator.lab.bench import Trial
 
 
 class Cell(BaseModel):
-    value: float
+    value: float | None
+    """None keeps the cell out of the plot."""
     text: str
 
 
@@ -38,11 +39,16 @@ class Findings(BaseModel):
     def plot(self, file: Path) -> None:
         from matplotlib.figure import Figure
 
-        figure, columns = Figure((9, 5), layout="constrained"), self.columns
+        rows = {
+            name: {column: cell.value for column, cell in row.items() if cell.value is not None}
+            for name, row in self.table.items()
+        }
+        columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+        figure = Figure((9, 5), layout="constrained")
         axes, width = figure.subplots(), 0.8 / len(self.table)
         is_curve = all(map(str.isdecimal, columns))
-        for place, (name, row) in enumerate(self.table.items()):
-            xs, ys = [columns.index(one) for one in row], [cell.value for cell in row.values()]
+        for place, (name, row) in enumerate(rows.items()):
+            xs, ys = [columns.index(one) for one in row], list(row.values())
             if is_curve:
                 axes.plot(xs, ys, marker="o", label=name)
             else:

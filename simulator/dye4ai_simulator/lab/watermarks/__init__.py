@@ -1,0 +1,1 @@
+"""Experiments on the watermarks. Each has an unmarked and a wrong-key control."""
