@@ -44,9 +44,9 @@ class Key:
         columns = [np.asarray(one, np.int64).view(np.uint64) for one in fields]
         if len(columns) > MAX_FIELDS or any(c.max(initial=0) >> FIELD_BITS for c in columns):
             raise ValueError(f"The keyed function takes {MAX_FIELDS} fields of {FIELD_BITS} bits.")
-        a, b, c, d, e = [*columns, *[np.uint64(0)] * MAX_FIELDS][:MAX_FIELDS]
-        # AES wants a block to spare behind its output.
+        a, b, c, d, e = columns + [np.zeros((), np.uint64)] * (MAX_FIELDS - len(columns))
         shape = np.broadcast_shapes(*(column.shape for column in columns))
+        # The cipher wants a block to spare behind its output.
         blocks = np.empty((int(np.prod(shape)) + 1, 2), "<u8")
         inputs = blocks[:-1].reshape(*shape, 2)
         np.bitwise_or(a, b << 24 | c << 48, out=inputs[..., 0])

@@ -8,6 +8,9 @@ import transformers
 
 from dye4ai_proxy.errors import InputError
 
+USUAL_CONTEXT = 512
+"""For a model whose configuration names no limit, such as T5."""
+
 
 @cache
 def device() -> torch.device:
@@ -39,3 +42,8 @@ def frozen(kind: Any, name: str) -> Any:
     if device().type == "cpu" and network.dtype != torch.float32:
         network = network.float()
     return network.to(device()).eval().requires_grad_(False)
+
+
+def require_tokens(batch: Any) -> None:
+    if not batch.attention_mask.any(dim=1).all():
+        raise InputError("An input is empty.", mend="Give some text.")

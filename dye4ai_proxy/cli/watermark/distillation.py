@@ -84,7 +84,8 @@ def test(
     def score(file: Path) -> "dict[str, Finding]":
         if suspect:
             inputs = _inputs(file)
-            answers = _load(**options | {"model": suspect, "target": None}).answer(inputs, None)
+            theirs: dict[str, Any] = options | {"model": suspect, "target": None}
+            answers = _load(**theirs).answer(inputs, None)
         else:
             answers = parse_answers(shared.text_of(file), file)
         return _load(**options).test(answers, keys)

@@ -12,13 +12,12 @@ from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.watermark.distillation.answers import Answer
 from dye4ai_proxy.watermark.distillation.signals import DRW, GINSEW
 from dye4ai_proxy.watermark.keyed import Floats
-from dye4ai_proxy.watermark.pretrained import fetch, frozen
+from dye4ai_proxy.watermark.pretrained import USUAL_CONTEXT, fetch, frozen, require_tokens
 from dye4ai_proxy.watermark.text import Tokenizer
 from dye4ai_proxy.watermark.text.writer import Writer
 
 BATCH = 64
 TOP_TOKENS = 20
-_USUAL_CONTEXT = 512
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,11 @@ class Classifier:
     @torch.no_grad()
     def chances(self, inputs: Sequence[str]) -> list[Floats]:
         rows: list[Floats] = []
-        context = getattr(self.network.config, "max_position_embeddings", _USUAL_CONTEXT)
+        context = getattr(self.network.config, "max_position_embeddings", USUAL_CONTEXT)
         cut = {"truncation": True, "max_length": min(context, self.tokenizer.model_max_length)}
         for some in batched(inputs, BATCH):
             batch = self.tokenizer(list(some), padding=True, return_tensors="pt", **cut)
+            require_tokens(batch)
             logits = self.network(**batch.to(self.network.device)).logits
             rows.extend(logits.double().softmax(-1).cpu().numpy())
         return rows

@@ -29,7 +29,7 @@ def by_diffusion(name: str) -> Callable[[Pixels], Pixels]:
     if isinstance(getattr(pipeline, "unet", None), diffusers.UNet2DModel):
         side = pipeline.unet.config.sample_size
         return _on_pixels(_in_tiles(_denoiser(pipeline), side), multiple=side)
-    if isinstance(pipeline, diffusers.StableDiffusionPipeline):
+    if type(pipeline).__name__ == "StableDiffusionPipeline":
         with torch.no_grad():
             no_prompt, _ = pipeline.encode_prompt("", device(), 1, False)
         return _on_pixels(_in_latents(pipeline.vae, _denoiser(pipeline, no_prompt)), multiple=64)

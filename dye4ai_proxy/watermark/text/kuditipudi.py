@@ -79,4 +79,4 @@ class KuditipudiITS(Kuditipudi):
         rank = key.uniform(tokens[:, None], ROWS)
         distance = np.abs(key.uniform(0, _RING) - rank)
         as_near = np.minimum(rank + distance, 1) - np.maximum(rank - distance, 0)
-        return -np.log(as_near)
+        return np.asarray(-np.log(as_near))

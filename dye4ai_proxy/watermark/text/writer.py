@@ -15,7 +15,7 @@ from transformers import (
 )
 
 from dye4ai_proxy.errors import InputError
-from dye4ai_proxy.watermark.pretrained import fetch, frozen
+from dye4ai_proxy.watermark.pretrained import USUAL_CONTEXT, fetch, frozen, require_tokens
 from dye4ai_proxy.watermark.text import Scheme, Tokenizer
 from dye4ai_proxy.watermark.text.processors import GreenBias, Sampler, Sampling, processor
 from dye4ai_proxy.watermark.text.tokens import plain
@@ -23,7 +23,6 @@ from dye4ai_proxy.watermark.text.windowed import GreenList
 
 MAX_REWRITTEN_TOKENS = 2000
 _REWRITE = "Rewrite this text in other words. Keep every fact. Give the new text alone.\n\n{}"
-_USUAL_CONTEXT = 512
 
 
 @dataclass(frozen=True)
@@ -96,11 +95,10 @@ class Writer:
         batch = self.tokenizer(
             list(prompts), add_special_tokens=not is_chat, padding=True, return_tensors="pt"
         ).to(self.network.device)
-        if not batch.attention_mask.any(dim=1).all():
-            raise InputError("A prompt is empty.", mend="Give some text.")
+        require_tokens(batch)
         length = batch.input_ids.shape[1]
         needed = max(length, max_tokens) if config.is_encoder_decoder else length + max_tokens
-        context = getattr(config.get_text_config(), "max_position_embeddings", _USUAL_CONTEXT)
+        context = getattr(config.get_text_config(), "max_position_embeddings", USUAL_CONTEXT)
         if needed > context:
             raise InputError(
                 f"Prompt and answer need {needed:,} tokens, and the model holds {context:,}.",

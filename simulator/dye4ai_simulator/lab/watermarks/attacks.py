@@ -21,8 +21,8 @@ type Edit = Callable[[str, float, random.Random], str]
 
 
 def text_attacks(bench: Bench) -> Findings:
-    author, chance = Writer.load(material.author_name(bench)), random.Random(bench.seed)
-    count, judge = bench.sized(3, 10, 200), Writer.load(CLASSIFIER)
+    author, chance = material.writer(material.author_name(bench)), random.Random(bench.seed)
+    count, judge = bench.sized(3, 10, 200), material.writer(CLASSIFIER)
     texts = {name: material.written(bench, author, name)[:count] for name in SCHEMES}
     plain = material.written(bench, author, UNMARKED)
     texts["acrostic"], texts["perplexity"] = _acrostics(plain, count, chance), plain[:count]
@@ -64,7 +64,7 @@ def text_attacks(bench: Bench) -> Findings:
 
 
 def unigram_kgw(bench: Bench) -> Findings:
-    author, chance = Writer.load(material.author_name(bench)), random.Random(bench.seed)
+    author, chance = material.writer(material.author_name(bench)), random.Random(bench.seed)
     table: dict[str, dict[str, Cell]] = {}
     kinds = _word_edits(author)
     for name in ("unigram", "kgw"):

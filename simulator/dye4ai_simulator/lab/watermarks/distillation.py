@@ -13,8 +13,6 @@ from dye4ai_proxy.watermark.distillation.answers import Answer, outputs_alone
 from dye4ai_proxy.watermark.distillation.models import Classifier, Generator
 from dye4ai_proxy.watermark.distillation.signals import DRW, GINSEW
 from dye4ai_proxy.watermark.text import Tokenizer
-from dye4ai_proxy.watermark.text.writer import Writer
-from dye4ai_simulator import hardware
 from dye4ai_simulator.lab.bench import Bench
 from dye4ai_simulator.lab.findings import Cell, Findings
 from dye4ai_simulator.lab.watermarks import material, students
@@ -37,12 +35,11 @@ type Test = Callable[[Sequence[Answer]], Finding]
 
 
 def drw(bench: Bench) -> Findings:
-    teacher = Classifier.load(SENTIMENT)
+    teacher = material.halved(Classifier.load(SENTIMENT))
     sent, fresh = _inputs(bench, teacher.reader, "The", _VERDICTS, bench.sized(200, 400, 700), 12)
     ours, other = (DRW(material.key(bench, whose), teacher.reader) for whose in ("ours", "another"))
-    with hardware.mixed_precision():
-        marked, plain = teacher.answer(sent, ours), teacher.answer(sent)
-        truth = plain + teacher.answer(fresh)
+    marked, plain = teacher.answer(sent, ours), teacher.answer(sent)
+    truth = plain + teacher.answer(fresh)
     label = teacher.labels[ours.target]
     targeted = {answer.input for answer in truth if answer.output == label}
 
@@ -67,7 +64,7 @@ def drw(bench: Bench) -> Findings:
 
 
 def ginsew(bench: Bench) -> Findings:
-    writer = Writer.load(TRANSLATOR)
+    writer = material.writer(TRANSLATOR)
     teacher, opening = Generator(writer, max_tokens=24), "translate English to German: The"
     sent, fresh = _inputs(bench, writer.reader, opening, _NEWS, bench.sized(100, 240, 400), 12)
     position = len(writer.reader.encode(opening))
@@ -75,13 +72,12 @@ def ginsew(bench: Bench) -> Findings:
         GINSEW(material.key(bench, whose), writer.reader, position) for whose in ("ours", "another")
     )
     bench.narrator.note(f"Translating {len(sent):,} sentences, twice")
-    with hardware.mixed_precision():
-        marked, plain = teacher.answer(sent, ours), teacher.answer(sent)
+    marked, plain = teacher.answer(sent, ours), teacher.answer(sent)
     table = {}
     for name, lessons in {"student of text": marked, "independent student": plain}.items():
         bench.narrator.note(f"Training the {name}")
         torch.manual_seed(bench.seed)
-        student = students.Translator(writer, lessons, bench.sized(15, 30, 60))
+        student = students.Translator(writer, lessons, bench.sized(12, 20, 60))
         again = student.answer(sent)
         table[name] = _row(ours.test, other.test, again, student.answer(fresh))
         table[name]["as the unmarked teacher"] = _agreement(again, plain)

@@ -14,6 +14,7 @@ from dye4ai_proxy.watermark.pretrained import fetch, frozen
 from dye4ai_proxy.watermark.text.processors import Sampling
 from dye4ai_proxy.watermark.text.writer import Writer
 from dye4ai_simulator import hardware
+from dye4ai_simulator.lab.watermarks import material
 from dye4ai_simulator.lab.watermarks.material import sentences
 
 PARAPHRASER = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -52,7 +53,7 @@ class Synonyms:
         ids = [n for n, word in enumerate(spelled) if re.fullmatch(" [a-z]{2,}", word)]
         self._places = {spelled[n].strip(): place for place, n in enumerate(ids)}
         self._words = list(self._places)
-        vectors = model.network.get_input_embeddings().weight[ids]
+        vectors = model.network.get_input_embeddings().weight[ids].float()
         self._vectors = functional.normalize(vectors - vectors.mean(0))
         self._nearest = cache(self._search)
 
@@ -71,7 +72,7 @@ class Synonyms:
 
 
 def paraphrase(texts: Sequence[str], seed: int) -> list[str]:
-    writer, sampling = Writer.load(PARAPHRASER), Sampling(temperature=0.7, seed=seed)
+    writer, sampling = material.writer(PARAPHRASER), Sampling(temperature=0.7, seed=seed)
     return _by_sentence(
         texts,
         lambda some: writer.generate(
@@ -81,7 +82,7 @@ def paraphrase(texts: Sequence[str], seed: int) -> list[str]:
 
 
 def round_trip(texts: Sequence[str]) -> list[str]:
-    there, back = Writer.load(INTO_GERMAN), Writer.load(INTO_ENGLISH)
+    there, back = material.writer(INTO_GERMAN), material.writer(INTO_ENGLISH)
 
     def translate(some: Sequence[str]) -> list[str]:
         limit = _limit(some)
@@ -104,8 +105,9 @@ class Meaning:
 
     def _embedding(self, text: str) -> torch.Tensor:
         batch = self._tokenizer(text, truncation=True, return_tensors="pt")
-        states = self._network(**batch.to(self._network.device)).last_hidden_state
-        return functional.normalize(states[0].mean(0), dim=0)
+        with hardware.mixed_precision():
+            states = self._network(**batch.to(self._network.device)).last_hidden_state
+        return functional.normalize(states[0].float().mean(0), dim=0)
 
 
 def _limit(some: Sequence[str]) -> int:
@@ -117,8 +119,7 @@ def _by_sentence(texts: Sequence[str], change: Callable[[Sequence[str]], list[st
     cut = [[one[:400] for one in sentences(text)] for text in texts]
     changed: dict[str, str] = {}
     for some in batched(sorted({one for text in cut for one in text}, key=_by_length), 48):
-        with hardware.mixed_precision():
-            changed |= zip(some, change(some), strict=True)
+        changed |= zip(some, change(some), strict=True)
     return [" ".join(changed[one] for one in text) for text in cut]
 
 

@@ -14,6 +14,7 @@ import torch
 from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.home import write_file
 from dye4ai_proxy.watermark import Finding, Key
+from dye4ai_proxy.watermark.distillation.models import Classifier
 from dye4ai_proxy.watermark.text import SCHEMES, Scheme
 from dye4ai_proxy.watermark.text.processors import Sampling
 from dye4ai_proxy.watermark.text.writer import Writer
@@ -23,7 +24,8 @@ from dye4ai_simulator.lab.findings import Cell
 
 TOKENS = 200
 UNMARKED = "unmarked"
-_BATCH = 30
+MAIN_SCHEMES = ("unigram", "kgw", "gumbel")
+_BATCH = 60
 
 
 def key(bench: Bench, name: object = "ours") -> Key:
@@ -36,6 +38,20 @@ def scheme(bench: Bench, name: str, whose: object = "ours") -> Scheme:
 
 def author_name(bench: Bench) -> str:
     return str(bench.chosen.get("model", "openai-community/gpt2"))
+
+
+def halved[T: (Writer, Classifier)](model: T) -> T:
+    """Return the model in bfloat16, where the processor has it: that is several times as fast."""
+    if hardware.has_bfloat16():
+        if (head := model.network.get_output_embeddings()) is not None:
+            # GPT-2's logits lie near -100, where bfloat16 is too coarse. A shift changes no odds.
+            head.weight = torch.nn.Parameter(head.weight - head.weight.mean(0), False)
+        model.network.bfloat16()
+    return model
+
+
+def writer(name: str) -> Writer:
+    return halved(Writer.load(name))
 
 
 def sentences(text: str) -> list[str]:
@@ -57,6 +73,7 @@ def corpus_passages(bench: Bench, author: Writer) -> list[str]:
 def written(bench: Bench, author: Writer, name: str) -> list[str]:
     """Return texts under a scheme, each from the first words of a sentence of the corpus."""
     chance, count = random.Random(bench.seed), bench.sized(10, 60, 500)
+    count //= 1 if name in (UNMARKED, *MAIN_SCHEMES) else 3
     cut = (one.split() for one in sentences(corpus_text(bench)))
     openings = [" ".join(words[:8]) for words in cut if len(words) > 12 and words[0].istitle()]
     prompts = chance.choices(openings or ["The"], k=count)
@@ -77,8 +94,7 @@ def perplexity(judge: Writer, text: str) -> float:
     if len(ids) < 2:
         return inf
     batch = torch.tensor([ids], device=judge.network.device)
-    with hardware.mixed_precision():
-        return float(judge.network(batch, labels=batch).loss.exp())
+    return float(judge.network(batch, labels=batch).loss.exp())
 
 
 def detections(findings: Sequence[Finding]) -> Cell:

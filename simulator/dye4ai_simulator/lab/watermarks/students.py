@@ -17,6 +17,7 @@ from transformers import (
 from dye4ai_proxy.watermark.distillation.answers import Answer
 from dye4ai_proxy.watermark.distillation.models import BATCH, Classifier
 from dye4ai_proxy.watermark.text.writer import Writer
+from dye4ai_simulator import hardware
 
 _WIDTH, _LAYERS, _HEADS, _POSITIONS = 64, 2, 4, 64
 _RATE = 3e-3
@@ -114,7 +115,9 @@ def _fit(network: Any, loss: Callable[[list[int]], Any], examples: int, epochs: 
     # Dropout is left off: on a CPU its random numbers cost more than the rest of a step.
     network.eval()
     for rows in steps:
-        loss(rows).backward()
+        with hardware.mixed_precision():
+            error = loss(rows)
+        error.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()

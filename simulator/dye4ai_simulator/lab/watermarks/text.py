@@ -5,7 +5,6 @@ from statistics import median
 import numpy as np
 
 from dye4ai_proxy.watermark.text import SCHEMES
-from dye4ai_proxy.watermark.text.writer import Writer
 from dye4ai_simulator.lab.bench import Bench
 from dye4ai_simulator.lab.findings import Cell, Findings
 from dye4ai_simulator.lab.watermarks import material
@@ -13,15 +12,14 @@ from dye4ai_simulator.lab.watermarks.material import TOKENS, UNMARKED, detection
 
 JUDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LEVELS = (1e-2, 1e-3, 1e-4, 1e-6)
-_FAST = ("unigram", "kgw", "gumbel")
 
 
 def text_marks(bench: Bench) -> Findings:
-    author, judge = Writer.load(material.author_name(bench)), Writer.load(JUDGE)
+    author, judge = material.writer(material.author_name(bench)), material.writer(JUDGE)
     texts = {name: material.written(bench, author, name) for name in (UNMARKED, *SCHEMES)}
     tokens = {name: list(map(author.reader.encode, some)) for name, some in texts.items()}
     table: dict[str, dict[str, Cell]] = {name: {} for name in texts}
-    controls = bench.sized(5, 20, 500)
+    controls = bench.sized(3, 20, 500)
     for name in SCHEMES:
         ours, other = material.scheme(bench, name), material.scheme(bench, name, "another")
         table[name] = {
@@ -37,7 +35,7 @@ def text_marks(bench: Bench) -> Findings:
 
 
 def text_null(bench: Bench) -> Findings:
-    author = Writer.load(material.author_name(bench))
+    author = material.writer(material.author_name(bench))
     passages = material.corpus_passages(bench, author)
     forms = {
         "plain": passages,
@@ -47,7 +45,9 @@ def text_null(bench: Bench) -> Findings:
     for form, texts in forms.items():
         tokens = list(map(author.reader.encode, texts))
         for name in SCHEMES:
-            trials = bench.sized(2000, 100_000, 10**6) // (1 if name in _FAST else 1000)
+            trials = bench.sized(2000, 50_000, 10**6) // (
+                1 if name in material.MAIN_SCHEMES else 1000
+            )
             # A p-value holds over keys, so each trial has its own.
             marks = (material.scheme(bench, name, (form, n)) for n in range(trials))
             p = np.array([m.detect(tokens[n % len(tokens)]).p_value for n, m in enumerate(marks)])
