@@ -126,7 +126,8 @@ class Generator:
         top, tokenizer = _TopTokens(), self.writer.tokenizer
         steps = [GinsewProcessor(mark, inputs), top] if mark else [top]
         tokens = self.writer.run(inputs, steps, self.max_tokens)
-        ends = torch.tensor(self.writer.network.generation_config.eos_token_id or [-1])
+        end = self.writer.network.generation_config.eos_token_id
+        ends = torch.tensor(-1 if end is None else end)
         lengths = (torch.isin(tokens.cpu(), ends).cumsum(1) == 0).sum(1).tolist()
         answers = []
         for row, output in enumerate(self.writer.decode(tokens)):

@@ -17,7 +17,7 @@ PSNR = 40
 _SIDE = 112
 """The network sees a thumbnail, so the mark lies in the coarse detail that compression keeps."""
 _MARGIN = 0.04
-_NOISE = 3.0
+_NOISE = 1.5
 _MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
 
 

@@ -1,5 +1,6 @@
 """Regeneration: an image is drawn again by a generative model, as a vendor's pipeline may do."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +43,8 @@ def by_diffusion(name: str) -> Callable[[Pixels], Pixels]:
 def _load(kind: Any, name: str) -> Any:
     diffusers.utils.logging.set_verbosity_error()
     diffusers.utils.logging.disable_progress_bar()
-    return fetch(kind, name, use_safetensors=True).to(device())
+    with warnings.catch_warnings(action="ignore"):
+        return fetch(kind, name, use_safetensors=True).to(device())
 
 
 def _denoiser(pipeline: Any, *condition: torch.Tensor) -> Redraw:

@@ -22,7 +22,7 @@ type Edit = Callable[[str, float, random.Random], str]
 
 def text_attacks(bench: Bench) -> Findings:
     author, chance = material.writer(material.author_name(bench)), random.Random(bench.seed)
-    count, judge = bench.sized(3, 10, 200), material.writer(CLASSIFIER)
+    count, judge = bench.sized(3, 10, 160), material.writer(CLASSIFIER)
     texts = {name: material.written(bench, author, name)[:count] for name in SCHEMES}
     plain = material.written(bench, author, UNMARKED)
     texts["acrostic"], texts["perplexity"] = _acrostics(plain, count, chance), plain[:count]

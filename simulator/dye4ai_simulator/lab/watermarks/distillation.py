@@ -66,7 +66,7 @@ def drw(bench: Bench) -> Findings:
 def ginsew(bench: Bench) -> Findings:
     writer = material.writer(TRANSLATOR)
     teacher, opening = Generator(writer, max_tokens=24), "translate English to German: The"
-    sent, fresh = _inputs(bench, writer.reader, opening, _NEWS, bench.sized(100, 240, 400), 12)
+    sent, fresh = _inputs(bench, writer.reader, opening, _NEWS, bench.sized(100, 240, 400), 10)
     position = len(writer.reader.encode(opening))
     ours, other = (
         GINSEW(material.key(bench, whose), writer.reader, position) for whose in ("ours", "another")

@@ -22,7 +22,7 @@ SIDE = 256
 
 def image_marks(bench: Bench) -> Findings:
     portrait = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
-    photos = [_square(file) for file in (bench.images or [portrait])[: bench.sized(1, 10, 1000)]]
+    photos = [_square(file) for file in (bench.images or [portrait])[: bench.sized(1, 3, 1000)]]
     diffusion = str(bench.chosen.get("model", DIFFUSION))
     tried = changes(diffusion=diffusion)
     table: dict[str, dict[str, Cell]] = {}
