@@ -19,6 +19,7 @@ from dye4ai_proxy.cli import (
     sim,
     storage,
     vendor,
+    watermark,
     witness,
     workstation,
 )
@@ -71,6 +72,7 @@ class _Explaining(click.Group):
         witness.witness,
         sim.demo,
         sim.sim,
+        watermark.watermark,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
