@@ -97,7 +97,9 @@ def test_what_cannot_be_dyed_passes_untouched_and_is_counted(http, site, vendor)
         assert (response.status_code, got == body) == (status, True)
     streams(vendor, STREAM)
     huge = json.dumps(question(padding="x" * 30 * 2**20)).encode()
-    for path, body in [(CHAT, huge), (CHAT, b"{nonsense"), (CHAT, b"[" * 10**5), ("/v2/x", b"{}")]:
+    pasted = json.dumps(question(messages=[{"role": "user", "content": "x " * 50_000}])).encode()
+    bodies = huge, pasted, b"{nonsense", b"[" * 10**5
+    for path, body in [*((CHAT, body) for body in bodies), ("/v2/x", b"{}")]:
         assert raw(http, path=path, content=body)[1] == STREAM
         assert vendor.received[-1].body == body
     eventually(lambda: site.traffic()["conversations_seen"] == len(answers))
@@ -113,7 +115,12 @@ def test_what_cannot_be_dyed_passes_untouched_and_is_counted(http, site, vendor)
         "cached": 1,
     }
     site.settle()
-    assert site.traffic()["unfollowed"] == {"too_large": 1, "malformed": 2, "unknown_endpoint": 1}
+    assert site.traffic()["unfollowed"] == {
+        "too_large": 1,
+        "too_long": 1,
+        "malformed": 2,
+        "unknown_endpoint": 1,
+    }
     assert not vendor.ours
 
 

@@ -75,7 +75,7 @@ def opening_of(messages: Iterable[msgspec.Raw], content: str = "content") -> str
     """
     texts: list[str] = []
     for raw in messages:
-        message = json.loads(bytes(raw))
+        message = skim(raw, dict)
         role = message.get("role") or ("user" if content == "parts" else None)
         if role == "user":
             texts.append(text_of(message.get(content)))
@@ -84,11 +84,11 @@ def opening_of(messages: Iterable[msgspec.Raw], content: str = "content") -> str
     return "\0".join(texts)
 
 
-def skim[T](body: bytes, shape: type[T]) -> T:
+def skim[T](body: bytes | msgspec.Raw, shape: type[T]) -> T:
     """Decode the fields of `shape`, and step over the rest of a body without building it."""
     try:
         return msgspec.json.decode(body, type=shape)
     except msgspec.DecodeError:
         # Half a surrogate pair is valid to JavaScript clients and to vendors, but not to msgspec.
-        repaired = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
-        return msgspec.json.decode(repaired, type=shape)
+        text = json.dumps(json.loads(bytes(body)), ensure_ascii=False)
+        return msgspec.json.decode(text.encode(errors="replace"), type=shape)

@@ -16,6 +16,7 @@ from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.campaign.scheduler import Scheduler
 from dye4ai_proxy.config import Origin, within
 from dye4ai_proxy.conversation import Exchange, Headers, Request, Response, Skip, Skipped
+from dye4ai_proxy.dialects.base import estimate_tokens
 from dye4ai_proxy.dialects.codings import MAX_INFLATED_BYTES
 from dye4ai_proxy.errors import LedgerError
 from dye4ai_proxy.gateway.screen import dialect_of, opening_of, screen
@@ -145,6 +146,9 @@ class Tap:
             opening = opening_of(dialect, request, whole=whole)
             if opening.parent:
                 conversation, earlier = self.tracker.chain(vendor, opening.parent)
+            elif estimate_tokens(opening.text) > self._settings.max_history_tokens:
+                # No turn of it can ever be forked, so it is not worth naming or holding.
+                raise Skipped(Skip.TOO_LONG)
             else:
                 conversation, earlier = self._auditor.keys.conversation_id(vendor, opening.text), []
             watch.follow(self.tracker.begin(conversation, dialect, account, earlier))

@@ -42,7 +42,8 @@ class Manager(ABC):
                 "service.log",
                 "tls/leaf*",
                 "tls/*roots*",
-                "tls/trust-*", "tls/*dhparam.pem",
+                "tls/trust-*",
+                "tls/*dhparam.pem",
             ):
                 for made in home.root.glob(pattern):
                     made.unlink()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dye4ai_proxy.cli.files import read_text
 from dye4ai_proxy.cli.printing import row, show_verdict
 from dye4ai_proxy.cli.recipe import require_extra
 from dye4ai_proxy.errors import InputError
@@ -44,6 +43,8 @@ def key_of(recipient: str) -> "Key":
 
 
 def text_of(file: Path) -> str:
+    from dye4ai_proxy.cli.files import read_text
+
     if "\0" in (text := read_text(file)):
         raise InputError(f"{file} is not UTF-8 text.", mend="Check that it is the right file.")
     return text
