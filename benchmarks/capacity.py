@@ -3,8 +3,8 @@
 scripts/run python benchmarks/capacity.py [idle|streams|conversations...]
 """
 
-import asyncio
 import sys
+import time
 from itertools import count
 
 import uvloop
@@ -17,33 +17,32 @@ STREAMS = 2000
 IDLE_SECONDS = 30
 
 
-async def idle(bench):
+def idle(bench):
     gateway = bench.ours("proxy")
-    await asyncio.sleep(3)
+    time.sleep(3)
     before = gateway.cpu()
-    await asyncio.sleep(IDLE_SECONDS)
+    time.sleep(IDLE_SECONDS)
     share = 100 * (gateway.cpu() - before) / IDLE_SECONDS
     table(["Idle, MB", "% of a core"], [[gateway.megabytes(), share]])
 
 
-async def at_once(bench):
+def at_once(bench):
     rows = []
-    for listener, seconds in (("proxy", 40), ("base_url", 15)):
+    for listener, seconds in (("proxy", 100), ("base_url", 60)):
         gateway, sizes = bench.ours(listener), []
 
         def weigh(gateway=gateway, sizes=sizes):
             sizes.append(gateway.megabytes())
 
-        await streams(
-            gateway, STREAMS, 20, 50 * seconds, over=seconds / 2, connected=False, all_open=weigh
-        )
+        options = {"over": 0.4 * seconds, "connected": False, "all_open": weigh}
+        uvloop.run(streams(gateway, STREAMS, 20, 50 * seconds, **options))
         if not sizes:
             raise RuntimeError("A stream ended before the last had begun.")
         rows.append([listener, sizes[0], gateway.megabytes()])
     table([f"{STREAMS:,} streams, all intact", "MB with all open", "MB after"], rows)
 
 
-async def conversations(bench):
+def conversations(bench):
     """Each is new. They fall idle after a second, so the tap follows, screens and releases them."""
     rows = []
     for listener, size, total in (
@@ -56,7 +55,7 @@ async def conversations(bench):
         bodies = (body.replace(b'"content": "', b'"content": "%d ' % n, 1) for n in count())
         sizes = []
         for _ in range(5):
-            await exchange(gateway, path, bodies, total=total // 5)
+            uvloop.run(exchange(gateway, path, bodies, total=total // 5))
             sizes.append(gateway.megabytes())
         rows.append([f"{listener}, {total:,} of {size // 1000} KB", *sizes])
         bench.site.stop(kill=True)
@@ -67,4 +66,4 @@ if __name__ == "__main__":
     parts = {"idle": idle, "streams": at_once, "conversations": conversations}
     for name in sys.argv[1:] or parts:
         with rig() as bench:
-            uvloop.run(parts[name](bench))
+            parts[name](bench)

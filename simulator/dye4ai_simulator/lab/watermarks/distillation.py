@@ -1,7 +1,7 @@
 """Whether a student shows its teacher's mark. The inputs come from templates."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from statistics import fmean
 
@@ -47,14 +47,8 @@ def drw(bench: Bench) -> Findings:
         return lambda answers: mark.test([a for a in answers if a.input in targeted], label)
 
     table = {}
-    for name, lessons in {
-        "student of probabilities": marked,
-        "student of labels": outputs_alone(marked),
-        "independent student": plain,
-    }.items():
-        bench.narrator.note(f"Training the {name}")
-        torch.manual_seed(bench.seed)
-        student = students.classifier(teacher, lessons, bench.sized(10, 20, 40))
+    for name, lessons in _lessons(bench, marked, plain):
+        student = students.classifier(teacher, lessons, bench.sized(10, 30, 60))
         new = student.answer(fresh)
         table[name] = _row(under(ours), under(other), student.answer(sent), new)
         table[name]["as the unmarked teacher"] = _agreement(new, truth[len(sent) :])
@@ -66,7 +60,8 @@ def drw(bench: Bench) -> Findings:
 def ginsew(bench: Bench) -> Findings:
     writer = material.writer(TRANSLATOR)
     teacher, opening = Generator(writer, max_tokens=24), "translate English to German: The"
-    sent, fresh = _inputs(bench, writer.reader, opening, _NEWS, bench.sized(100, 240, 400), 10)
+    subjects, each = bench.sized(300, 570, 570), bench.sized(5, 5, 30)
+    sent, fresh = _inputs(bench, writer.reader, opening, _NEWS, subjects, each)
     position = len(writer.reader.encode(opening))
     ours, other = (
         GINSEW(material.key(bench, whose), writer.reader, position) for whose in ("ours", "another")
@@ -74,10 +69,8 @@ def ginsew(bench: Bench) -> Findings:
     bench.narrator.note(f"Translating {len(sent):,} sentences, twice")
     marked, plain = teacher.answer(sent, ours), teacher.answer(sent)
     table = {}
-    for name, lessons in {"student of text": marked, "independent student": plain}.items():
-        bench.narrator.note(f"Training the {name}")
-        torch.manual_seed(bench.seed)
-        student = students.Translator(writer, lessons, bench.sized(12, 20, 60))
+    for name, lessons in _lessons(bench, marked, plain):
+        student = students.Translator(writer, lessons, bench.sized(16, 20, 60))
         again = student.answer(sent)
         table[name] = _row(ours.test, other.test, again, student.answer(fresh))
         table[name]["as the unmarked teacher"] = _agreement(again, plain)
@@ -103,6 +96,19 @@ def _inputs(
         for ending in chance.sample(endings, 2 * each)
     ]
     return inputs[::2], inputs[1::2]
+
+
+def _lessons(
+    bench: Bench, marked: list[Answer], plain: list[Answer]
+) -> Iterator[tuple[str, list[Answer]]]:
+    for name, lessons in {
+        "student of probabilities": marked,
+        "student of outputs": outputs_alone(marked),
+        "independent student": plain,
+    }.items():
+        bench.narrator.note(f"Training the {name}")
+        torch.manual_seed(bench.seed)
+        yield name, lessons
 
 
 def _row(ours: Test, other: Test, sent: list[Answer], fresh: list[Answer]) -> dict[str, Cell]:

@@ -2,16 +2,17 @@
 
 import random
 from collections.abc import Callable, Sequence
-from itertools import batched
+from itertools import batched, islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 from transformers import (
-    BartConfig,
-    BartForConditionalGeneration,
     BertConfig,
     BertForSequenceClassification,
+    T5Config,
+    T5ForConditionalGeneration,
 )
 
 from dye4ai_proxy.watermark.distillation.answers import Answer
@@ -20,7 +21,7 @@ from dye4ai_proxy.watermark.text.writer import Writer
 from dye4ai_simulator import hardware
 
 _WIDTH, _LAYERS, _HEADS, _POSITIONS = 64, 2, 4, 64
-_RATE = 3e-3
+_CHOICES = 3
 
 
 def classifier(teacher: Classifier, answers: Sequence[Answer], epochs: int) -> Classifier:
@@ -45,34 +46,40 @@ def classifier(teacher: Classifier, answers: Sequence[Answer], epochs: int) -> C
         logits = network(inputs.input_ids[rows], inputs.attention_mask[rows]).logits
         return functional.cross_entropy(logits, wanted[rows])
 
-    _fit(network, loss, len(answers), epochs)
+    _fit(network, loss, len(answers), epochs, rate=1e-3)
     return Classifier(network, teacher.tokenizer)
 
 
 class Translator:
-    """A new BART over the tokens that it was shown, fitted to the answers' text."""
+    """A new T5 over the tokens that it was shown, fitted to the probabilities, or else the text."""
 
     def __init__(self, teacher: Writer, answers: Sequence[Answer], epochs: int) -> None:
         self._teacher = teacher
         sources = self._ids([answer.input for answer in answers])
-        targets = self._ids([answer.output for answer in answers])
+        choices, chances = self._steps(answers)
         # Padding, the end and the unknown token are T5's first three, and stay so here.
-        self._vocabulary = torch.cat([torch.arange(3), sources.ravel(), targets.ravel()]).unique()
-        sizes = {"layers": _LAYERS, "attention_heads": _HEADS, "ffn_dim": 4 * _WIDTH}
-        config = BartConfig.from_dict(
-            {f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in sizes.items()}
-            | {"vocab_size": len(self._vocabulary), "max_position_embeddings": _POSITIONS}
-            | {"d_model": _WIDTH, "pad_token_id": 0, "decoder_start_token_id": 0}
-            | {"eos_token_id": 1, "bos_token_id": None, "forced_eos_token_id": None}
+        self._vocabulary = torch.cat([torch.arange(3), sources.ravel(), choices.ravel()]).unique()
+        config = T5Config.from_dict(
+            {
+                "vocab_size": len(self._vocabulary),
+                "d_model": _WIDTH,
+                "d_kv": _WIDTH // _HEADS,
+                "d_ff": 4 * _WIDTH,
+                "num_layers": _LAYERS,
+                "num_heads": _HEADS,
+                "decoder_start_token_id": 0,
+            }
         )
-        self._network: Any = BartForConditionalGeneration(config)
-        sources, targets = self._own(sources), self._own(targets)
-        labels = targets.masked_fill(targets == 0, -100)
+        self._network: Any = T5ForConditionalGeneration(config)
+        sources, choices = self._own(sources), self._own(choices)
+        so_far = functional.pad(choices[:, :-1, 0], (1, 0))
 
         def loss(rows: list[int]) -> Any:
-            return self._network(sources[rows], sources[rows] != 0, labels=labels[rows]).loss
+            logits = self._network(sources[rows], sources[rows] != 0, so_far[rows]).logits
+            logs = logits.float().log_softmax(-1).gather(-1, choices[rows])
+            return -(logs * chances[rows]).sum() / chances[rows].sum()
 
-        _fit(self._network, loss, len(answers), epochs)
+        _fit(self._network, loss, len(answers), epochs, rate=1e-2)
 
     def answer(self, inputs: Sequence[str]) -> list[Answer]:
         sources = self._own(self._ids(inputs))
@@ -85,7 +92,7 @@ class Translator:
         )
         tokens = output.sequences[:, 1:]
         names = self._teacher.tokenizer.convert_ids_to_tokens(self._vocabulary.tolist())
-        top = torch.stack(output.scores, dim=1).softmax(-1).topk(5)
+        top = torch.stack(output.scores, dim=1).softmax(-1).topk(_CHOICES)
         answers = []
         for row, text in enumerate(self._teacher.decode(self._vocabulary[tokens])):
             said = tokens[row] > 1
@@ -95,6 +102,22 @@ class Translator:
             shown = [{names[n]: p for n, p in zip(*step, strict=True)} for step in steps]
             answers.append(Answer(inputs[row], text, shown))
         return answers
+
+    def _steps(self, answers: Sequence[Answer]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the likeliest tokens at each step of each answer, and their probabilities."""
+        tokenizer = self._teacher.tokenizer
+        lessons = [
+            [*(a.probabilities or ({token: 1.0} for token in tokenizer.tokenize(a.output)))]
+            for a in answers
+        ]
+        shape = len(lessons), max(map(len, lessons)) + 1, _CHOICES
+        choices, chances = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+        for row, steps in enumerate(lessons):
+            for place, step in enumerate([*steps, {tokenizer.eos_token: 1.0}]):
+                for rank, (token, chance) in enumerate(islice(step.items(), _CHOICES)):
+                    choices[row, place, rank] = tokenizer.convert_tokens_to_ids(token)
+                    chances[row, place, rank] = chance
+        return torch.from_numpy(choices), torch.from_numpy(chances)
 
     def _ids(self, texts: Sequence[str]) -> torch.Tensor:
         batch = self._teacher.tokenizer(list(texts), padding=True, return_tensors="pt")
@@ -106,12 +129,14 @@ class Translator:
         )
 
 
-def _fit(network: Any, loss: Callable[[list[int]], Any], examples: int, epochs: int) -> None:
+def _fit(
+    network: Any, loss: Callable[[list[int]], Any], examples: int, epochs: int, *, rate: float
+) -> None:
     chance = random.Random(torch.initial_seed())
     orders = (chance.sample(range(examples), examples) for _ in range(epochs))
     steps = [list(rows) for order in orders for rows in batched(order, BATCH)]
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, len(steps), pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, len(steps), pct_start=0.1)
     # Dropout is left off: on a CPU its random numbers cost more than the rest of a step.
     network.eval()
     for rows in steps:
