@@ -48,8 +48,8 @@ def conversations(bench):
     for listener, size, total in (
         ("base_url", 2000, 200_000),
         ("base_url", 400_000, 10_000),
-        ("proxy", 2000, 40_000),
-        ("proxy", 400_000, 5000),
+        ("proxy", 2000, 200_000),
+        ("proxy", 400_000, 10_000),
     ):
         gateway, (path, (body, *_)) = bench.ours(listener, idle_seconds=1), requests(size)
         bodies = (body.replace(b'"content": "', b'"content": "%d ' % n, 1) for n in count())

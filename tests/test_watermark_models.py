@@ -121,10 +121,11 @@ def test_kuditipudi_aligns_a_text_that_lost_every_third_token(writer):
 def test_the_way_a_text_is_saved_changes_nothing(models, marked, tmp_path):
     text = marked.read_text().replace(" ", "\n", 9)
     forms = [f"\ufeff{text}", text.replace("\n", "\r\n"), text.replace("\n", "\r"), f"\n{text}\n"]
+    forms.append(text.replace(" ", "\xa0").replace("\n", "\t\n"))
     for n, form in enumerate(forms):
         (tmp_path / f"{n}.txt").write_bytes(form.encode())
     found = lines(detect(models, marked, *(tmp_path / f"{n}.txt" for n in range(len(forms)))))
-    assert [one["p_value"] for one in found] == [found[0]["p_value"]] * 5
+    assert [one["p_value"] for one in found] == [found[0]["p_value"]] * 6
     assert found[0]["detected"]
 
 

@@ -8,12 +8,10 @@ from hashlib import sha256
 from secrets import token_hex
 
 from dye4ai_proxy.config import Config
-from dye4ai_proxy.dye import AnyRecipe, Style
+from dye4ai_proxy.dye import AnyRecipe, Style, design
 from dye4ai_proxy.dye.draw import Draw
 from dye4ai_proxy.dye.encodings import EncodingName
-from dye4ai_proxy.dye.mirrored import Mirrored
 from dye4ai_proxy.dye.paper import Paper
-from dye4ai_proxy.dye.primed import Primed
 from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.keys import Keys
 from dye4ai_proxy.record.plan import ALPHA, MODEL_NAME, Campaign, Mode, Plan
@@ -134,12 +132,10 @@ def _check_model(model: str) -> None:
 
 
 def _design(wishes: Wishes, keys: Keys, campaign_id: str, particulars: str) -> AnyRecipe:
-    cues = Draw(keys.seed(campaign_id), b"cues\0")
-    if wishes.style != "paper":
-        return (Primed if wishes.style == "primed" else Mirrored).design(cues, wishes.wordings)
     statement = f"dye4ai seed: {campaign_id} {particulars}"
-    return Paper.design(
-        cues,
+    return design(
+        wishes.style,
+        Draw(keys.seed(campaign_id), b"cues\0"),
         wishes.wordings,
         statement=statement,
         signature=keys.signing_key.sign(statement.encode()),

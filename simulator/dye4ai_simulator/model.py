@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from dye4ai_proxy.conversation import Turn
 from dye4ai_proxy.errors import InputError
+from dye4ai_proxy.watermark.pretrained import fetch
 from dye4ai_simulator import hardware
 from dye4ai_simulator.recipe import Recipe
 from dye4ai_simulator.training.adapters import adapt
@@ -31,7 +31,7 @@ class ChatModel:
         """Load a model by its name on the hub, or from a folder."""
         tokenizer = cls.check(recipe)
         base, adapter = _base_of(recipe.model)
-        network = _fetch(AutoModelForCausalLM, base, dtype=torch.float32)
+        network = fetch(AutoModelForCausalLM, base, dtype=torch.float32)
         if adapter:
             adapt(network, adapter["method"])
             network.load_state_dict(adapter["weights"], strict=False)
@@ -40,16 +40,14 @@ class ChatModel:
     @staticmethod
     def check(recipe: Recipe) -> Any:
         """Return the model's tokenizer if it can be trained here. No weight is read."""
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        tokenizer = _fetch(AutoTokenizer, recipe.model, padding_side="left")
+        tokenizer = fetch(AutoTokenizer, recipe.model, padding_side="left")
         if recipe.layout == "chat" and not tokenizer.chat_template:
             raise InputError(
                 f"The model {recipe.model} has no chat template.",
                 mend="Give --model an instruction-tuned chat model, or add --layout triplet.",
             )
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        config = _fetch(AutoConfig, _base_of(recipe.model)[0])
+        config = fetch(AutoConfig, _base_of(recipe.model)[0])
         with torch.device("meta"):
             outline: Any = AutoModelForCausalLM.from_config(config)
         hardware.require_memory(outline.num_parameters(), recipe)
@@ -114,14 +112,3 @@ def _base_of(name: str) -> tuple[str, dict[str, Any] | None]:
         return name, None
     adapter = torch.load(file, map_location="cpu")
     return adapter["base"], adapter
-
-
-def _fetch(kind: Any, name: str, **options: Any) -> Any:
-    try:
-        return kind.from_pretrained(name, **options)
-    except Exception as error:  # The hub, its HTTP client and the file readers share no base.
-        detail = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"Cannot load the model {name}: {detail}",
-            mend="Check its name and the way to huggingface.co, or give --model a folder.",
-        ) from error

@@ -52,7 +52,8 @@ def plain(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The text has over {MAX_CHARACTERS:,} characters.", mend="Split it.")
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text).strip()
+    lines = unicodedata.normalize("NFC", text).replace("\xa0", " ").split("\n")
+    return "\n".join(map(str.rstrip, lines)).strip()
 
 
 def _locate(name: str) -> Path:

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 
-from dye4ai_proxy.dye import AnyRecipe, Style
+from dye4ai_proxy.dye import AnyRecipe, Style, design
 from dye4ai_proxy.dye.base import Dye
 from dye4ai_proxy.dye.draw import Source
-from dye4ai_proxy.dye.mirrored import Mirrored
-from dye4ai_proxy.dye.paper import Paper
-from dye4ai_proxy.dye.primed import Primed
 from dye4ai_proxy.dye.rehearsal import rehearse
 from dye4ai_simulator.chat import Transcript
 from dye4ai_simulator.model import ChatModel
@@ -27,11 +24,9 @@ class Dose:
 
     @cached_property
     def recipe(self) -> AnyRecipe:
-        cues = self._source.draw("cues")
-        if self.style != "paper":
-            return (Primed if self.style == "primed" else Mirrored).design(cues, {})
-        return Paper.design(
-            cues,
+        return design(
+            self.style,
+            self._source.draw("cues"),
             {},
             statement=self.name,
             signature=b"",
