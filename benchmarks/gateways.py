@@ -16,7 +16,7 @@ from rig import table
 from rig.gateways import rig
 from rig.load import exchange, requests, streams
 
-ROUNDS = 3
+ROUNDS = 5
 SECONDS = 1.0
 
 
@@ -36,6 +36,12 @@ def loads():
     } | {name: sending(requests(2000, name), seconds=SECONDS / 2) for name in list(DIALECTS)[1:]}
 
 
+def takes(gateway, load):
+    if load in DIALECTS:
+        return gateway.pid and not gateway.translates
+    return gateway.streams or load != "Stream chunk"
+
+
 async def measure(gateways):
     """The gateways take turns, so that a slow spell of the machine falls on them all."""
     costs, each_load = defaultdict(list), loads()
@@ -44,7 +50,7 @@ async def measure(gateways):
     for _ in range(ROUNDS):
         for load, run in each_load.items():
             for name, gateway in gateways.items():
-                if load not in DIALECTS or (gateway.pid and not gateway.translates):
+                if takes(gateway, load):
                     costs[load, name].append(await run(gateway))
     return costs
 
@@ -54,8 +60,8 @@ def report(gateways, costs, idle):
         return median(one.cpu for one in costs[load, name]) if costs[load, name] else None
 
     def waits(load, name):
-        found = quantiles([wait for one in costs[load, name] for wait in one.waits], n=100)
-        return 1000 * found[49], 1000 * found[98]
+        found = [1000 * wait for one in costs[load, name] for wait in one.waits]
+        return quantiles(found, n=100)[49::49] if found else (None, None)
 
     def share(load, name):
         ours = name.startswith("ours") and "mitmdump" in gateways

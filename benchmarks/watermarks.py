@@ -3,6 +3,7 @@
 scripts/run python benchmarks/watermarks.py CORPUS.jsonl [detection] [generation]
 """
 
+import os
 import random
 import sys
 import time
@@ -36,7 +37,7 @@ def timed(task, *arguments, **options):
 
 
 def detection(corpus):
-    """Both go from strings to p-values, with their own tokenizing. Loading is not timed."""
+    """Both go from strings to p-values, with their own tokenizing, on one core. Loading is not timed."""
     ours, theirs = Tokenizer.load(MODEL), AutoTokenizer.from_pretrained(MODEL)
     ids = ours.encode("\n".join(t.text for turns in read_dialogues(corpus) for t in turns))
     starts = random.Random(1).sample(range(len(ids) - TOKENS), TEXTS)
@@ -48,7 +49,7 @@ def detection(corpus):
     def by_peer(text):
         return peer(theirs(text, return_tensors="pt").input_ids, return_dict=True)
 
-    fast, found = timed(lambda: [mark.detect(ours.encode(text)) for text in texts])
+    fast, found = timed(lambda: list(map(mark.detect, ours.encode_all(texts))))
     slow, peers = timed(lambda: list(map(by_peer, texts)))
     scored = sum(one.scored for one in found), sum(one.num_tokens_scored[0] for one in peers)
     print(f"{TEXTS} texts. Ours: {fast:.2f} s, {scored[0]} pairs scored.")
@@ -114,5 +115,6 @@ def generation(_):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     for part in sys.argv[2:] or ["detection", "generation"]:
         {"detection": detection, "generation": generation}[part](Path(sys.argv[1]))

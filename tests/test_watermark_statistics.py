@@ -110,7 +110,7 @@ def test_the_corrected_bound_holds_for_every_way_to_edit(gamma):
 @given(st.integers(50, 150), st.integers(0, 8))
 def test_a_text_withstands_its_certified_edits_and_no_more(greens, reds):
     mark, vocabulary = Unigram(KEY), np.arange(1000)
-    is_green = mark.numbers(vocabulary, np.empty(0, np.int64)) < mark.gamma
+    is_green = mark.numbers(vocabulary) < mark.gamma
     green, red = vocabulary[is_green].tolist(), vocabulary[~is_green].tolist()
 
     def after(edits):

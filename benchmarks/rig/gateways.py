@@ -52,6 +52,7 @@ class Gateway:
     headers: dict = field(default_factory=dict)
     translates: bool = False
     """It takes OpenAI's format alone, and writes its answers afresh."""
+    streams: bool = True
 
     @property
     def options(self):
@@ -125,7 +126,7 @@ class Rig:
         return Gateway(f"http://{address}", pid, translates=True)
 
     def portkey(self):
-        """It has no telemetry to turn off, and listens on every interface."""
+        """It has no telemetry to turn off. It listens on every interface, and fails any stream."""
         script = TOOLS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
         if not script.exists():
             options = "--silent", "--no-package-lock", "--no-audit", "--ignore-scripts"
@@ -137,7 +138,7 @@ class Rig:
         env = {"NODE_EXTRA_CA_CERTS": str(self._root), "NODE_ENV": "production"}
         way = {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{self._vendor.url}/v1"}
         pid = self._start(command, address, **env)
-        return Gateway(f"http://{address}", pid, headers=way, translates=True)
+        return Gateway(f"http://{address}", pid, headers=way, translates=True, streams=False)
 
     def ours(self, listener, **dye):
         """Each has a daemon to itself, whose campaign wants plants, so the tap follows."""

@@ -25,7 +25,9 @@ _HEAD = (
 
 @cache
 def answer(path):
-    wire = next(one for one in wires() if re.fullmatch(one.endpoint, path.decode()[1:]))
+    wire = next((one for one in wires() if re.fullmatch(one.endpoint, path.decode()[1:])), None)
+    if not wire:
+        return b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
     said = Completion("An ordinary answer of a few lines. " * 12, 500, 100, id="1")
     body = json.dumps(wire.plain(Prompt((), "chat-1"), said)).encode()
     fields = b"Content-Type: application/json\r\nContent-Length: %d\r\n" % len(body)

@@ -1,5 +1,7 @@
 """The `dye4ai` command. Each command imports what it needs when it runs, to keep start-up short."""
 
+import atexit
+import gc
 from typing import Any, override
 
 import click
@@ -82,3 +84,5 @@ def main() -> None:
 
     Settings, keys and the ledger live in DYE4AI_HOME, by default your user's data folder.
     """
+    # Python's last collections would take a fifth of a short command's time, and free nothing.
+    atexit.register(gc.freeze)

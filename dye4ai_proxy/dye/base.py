@@ -63,7 +63,7 @@ class Dye(ABC):
 class Recipe(BaseModel, ABC):
     """The public half of a dye, which the plan fixes before the secret is drawn."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     default_plants: ClassVar[int]
     secret_size: ClassVar[int] = 8

@@ -25,7 +25,7 @@ type Role = Literal["planting", "unrelated"]
 
 
 class Plan(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     format: Literal[1] = 1
     """Fixes the scorer too: a change to any rule of scoring needs a new format."""

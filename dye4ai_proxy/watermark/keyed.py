@@ -1,6 +1,7 @@
 """The keyed function of every scheme: up to five small integers in, a uniform number out."""
 
 import hmac
+import math
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -16,6 +17,7 @@ type Integers = NDArray[np.int64]
 
 FIELD_BITS = 24
 MAX_FIELDS = 5
+_ZERO = np.uint64(0)
 _ONE = np.uint64(0x3FF << 52 | 1)
 
 
@@ -44,10 +46,10 @@ class Key:
         columns = [np.asarray(one, np.int64).view(np.uint64) for one in fields]
         if len(columns) > MAX_FIELDS or any(c.max(initial=0) >> FIELD_BITS for c in columns):
             raise ValueError(f"The keyed function takes {MAX_FIELDS} fields of {FIELD_BITS} bits.")
-        a, b, c, d, e = columns + [np.zeros((), np.uint64)] * (MAX_FIELDS - len(columns))
-        shape = np.broadcast_shapes(*(column.shape for column in columns))
+        a, b, c, d, e = columns + [_ZERO] * (MAX_FIELDS - len(columns))
+        shape = np.broadcast(*columns).shape
         # The cipher wants a block to spare behind its output.
-        blocks = np.empty((int(np.prod(shape)) + 1, 2), "<u8")
+        blocks = np.empty((math.prod(shape) + 1, 2), "<u8")
         inputs = blocks[:-1].reshape(*shape, 2)
         np.bitwise_or(a, b << 24 | c << 48, out=inputs[..., 0])
         inputs[..., 1] = c >> 16 | d << 8 | e << 32

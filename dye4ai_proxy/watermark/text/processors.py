@@ -64,7 +64,7 @@ class GreenBias(LogitsProcessor):
 
     def _green(self, context: list[int], scores: torch.Tensor) -> torch.Tensor:
         """A row at a time, as the blocks of a whole batch would overflow the CPU's cache."""
-        numbers = self._scheme.numbers(np.arange(scores.shape[1]), np.array(context, np.int64))
+        numbers = self._scheme.numbers(np.arange(scores.shape[1]), *context)
         return torch.from_numpy((numbers < self._scheme.gamma).view(np.uint8))
 
 
@@ -117,8 +117,7 @@ def _gumbel(scheme: Gumbel, chance: np.random.Generator) -> Chooser:
             written.append(nucleus.at(chance.random()))
         else:
             seen.add(context)
-            numbers = scheme.numbers(nucleus.tokens, np.array(context, np.int64))
-            written.append(nucleus.race(numbers))
+            written.append(nucleus.race(scheme.numbers(nucleus.tokens, *context)))
         return written[-1]
 
     return choose

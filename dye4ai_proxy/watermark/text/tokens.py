@@ -1,6 +1,7 @@
 """Text into token ids, with no torch."""
 
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -36,8 +37,12 @@ class Tokenizer:
             ) from error
 
     def encode(self, text: str) -> Integers:
-        (encoding,) = self._backend.encode_batch_fast([plain(text)], add_special_tokens=False)
-        return np.array(encoding.ids, np.int64)
+        return self.encode_all([text])[0]
+
+    def encode_all(self, texts: Iterable[str]) -> list[Integers]:
+        """Faster than one by one, and on every core."""
+        found = self._backend.encode_batch_fast(list(map(plain, texts)), add_special_tokens=False)
+        return [np.array(encoding.ids, np.int64) for encoding in found]
 
     def id_of(self, token: str) -> int | None:
         """Return a token's id, by its spelling in the vocabulary or else as decoded text."""

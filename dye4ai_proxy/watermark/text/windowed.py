@@ -6,12 +6,11 @@ from dataclasses import replace
 from typing import override
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from dye4ai_proxy.errors import InputError
 from dye4ai_proxy.watermark.finding import ALPHA, Finding
-from dye4ai_proxy.watermark.keyed import MAX_FIELDS, Floats, Integers, Key
+from dye4ai_proxy.watermark.keyed import MAX_FIELDS, Floats, Key
 from dye4ai_proxy.watermark.tails import Binomial, Gamma, log_tail
 from dye4ai_proxy.watermark.text.tokens import MIN_SCORED
 
@@ -25,16 +24,16 @@ class _Windowed:
             raise InputError(f"A window of {window} tokens is out of range.", mend="Give 0 to 4.")
         self._key, self.window = key.child(window), window
 
-    def numbers(self, tokens: ArrayLike, context: Integers) -> Floats:
-        """Return the number of each token after `context`, whose last axis is the window."""
-        return self._key.uniform(tokens, *np.moveaxis(context, -1, 0))
+    def numbers(self, tokens: ArrayLike, *context: ArrayLike) -> Floats:
+        """Return the number of each token after the `window` tokens of its context."""
+        return self._key.uniform(tokens, *context)
 
     def detect(self, tokens: ArrayLike) -> Finding:
         ids, numbers = np.asarray(tokens, np.int64), np.empty(0)
-        if len(ids) > self.window:
-            grams = sliding_window_view(ids, self.window + 1)
+        if (count := len(ids) - self.window) > 0:
+            *context, last = (ids[n : n + count] for n in range(self.window + 1))
             # A repeat has the same number again. Counted twice, it would accuse human text.
-            numbers = np.unique(self.numbers(grams[:, -1], grams[:, :-1]))
+            numbers = np.unique(self.numbers(last, *context))
         if len(numbers) < MIN_SCORED:
             return Finding.too_little(len(numbers), MIN_SCORED, "distinct tokens")
         return self._judge(numbers)

@@ -17,7 +17,7 @@ LEVELS = (1e-2, 1e-3, 1e-4, 1e-6)
 def text_marks(bench: Bench) -> Findings:
     author, judge = material.writer(material.author_name(bench)), material.writer(JUDGE)
     texts = {name: material.written(bench, author, name) for name in (UNMARKED, *SCHEMES)}
-    tokens = {name: list(map(author.reader.encode, some)) for name, some in texts.items()}
+    tokens = {name: author.reader.encode_all(some) for name, some in texts.items()}
     table: dict[str, dict[str, Cell]] = {name: {} for name in texts}
     controls = bench.sized(3, 20, 500)
     for name in SCHEMES:
@@ -43,7 +43,7 @@ def text_null(bench: Bench) -> Findings:
     }
     table: dict[str, dict[str, Cell]] = {}
     for form, texts in forms.items():
-        tokens = list(map(author.reader.encode, texts))
+        tokens = author.reader.encode_all(texts)
         for name in SCHEMES:
             trials = bench.sized(2000, 50_000, 10**6) // (
                 1 if name in material.MAIN_SCHEMES else 1000
