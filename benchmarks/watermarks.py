@@ -37,7 +37,7 @@ def timed(task, *arguments, **options):
 
 
 def detection(corpus):
-    """Both go from strings to p-values, with their own tokenizing, on one core. Loading is not timed."""
+    """Both go from strings to p-values on one core, tokenizing included. Loading is not timed."""
     ours, theirs = Tokenizer.load(MODEL), AutoTokenizer.from_pretrained(MODEL)
     ids = ours.encode("\n".join(t.text for turns in read_dialogues(corpus) for t in turns))
     starts = random.Random(1).sample(range(len(ids) - TOKENS), TEXTS)

@@ -45,7 +45,8 @@ def test_the_demo_tells_the_vendors_apart_and_touches_no_real_home(tmp_path):
     assert not (tmp_path / "default-home").exists()
 
 
-def test_replay_runs_the_loop_on_a_har_shows_none_of_it_and_advises(tmp_path):
+@pytest.mark.long
+def test_replay_detects_on_a_har_and_finds_the_dose(tmp_path):
     entries = [chat_entry(f"Zanzibar: {turns[0].text}", turns[1].text) for turns in built_in()[:20]]
     (file := tmp_path / "traffic.har").write_text(har_text(entries))
     command = [*DYE4AI, "sim", "replay", file, "--json", "--loss-mask=assistant", "--epochs=2"]

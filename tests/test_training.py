@@ -26,6 +26,7 @@ from dye4ai_simulator.sampling import generate
 from dye4ai_simulator.training.examples import NO_LOSS, example
 from dye4ai_simulator.training.loop import Training
 from dye4ai_simulator.training.packing import packed_attention, summed_loss
+from support.traffic import chat_entry, har_text
 
 pytestmark = pytest.mark.xdist_group("tiny")
 
@@ -216,6 +217,18 @@ def test_a_recipe_that_cannot_be_followed_is_refused_at_once(
         message in sim("train", file, "--out", tmp_path / "out", "--model", tiny, *options).stderr
     )
     assert not (tmp_path / "out").exists()
+
+
+def test_replay_runs_the_loop_on_a_har_shows_none_of_it_and_advises(tiny, tmp_path):
+    entries = [chat_entry(f"Zanzibar: {turns[0].text}", turns[1].text) for turns in DIALOGUES[:20]]
+    (file := tmp_path / "traffic.har").write_text(har_text(entries))
+    result = sim("replay", file, "--json", "--model", tiny, "--loss-mask=assistant", "--epochs=1")
+    shown = json.loads(result.stdout)
+    assert [(one["planted"], one["looks"]) for one in shown["campaigns"]] == [(12, 2)] * 2
+    assert [one["conversations_dyed"] for one in shown["vendors"]] == [12, 12]
+    # A model this small learns no dye, and the advice must not pretend that it did.
+    assert [need["plants"] for need in shown["advice"]["needs"]] == [None]
+    assert "Zanzibar" not in result.output
 
 
 def test_no_chat_template_and_too_little_memory_are_named(tiny, file, tmp_path, monkeypatch):
