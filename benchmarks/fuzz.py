@@ -1,6 +1,6 @@
 """Fuzzes one of the parsers in tests/support/fuzzing.py. An input that crashes it is kept here.
 
-scripts/run uv pip install atheris
+scripts/run uv pip install --group fuzz
 scripts/run python benchmarks/fuzz.py exchange|coding|headers|capture|settings [SECONDS]
 """
 

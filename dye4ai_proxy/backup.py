@@ -72,7 +72,7 @@ def _unpack(file: Path, into: Home) -> None:
             if sum(one.file_size for one in archive.infolist()) > shutil.disk_usage(into.root).free:
                 raise InputError(f"The disk has no room for {file}.", mend="Free some space.")
             archive.extractall(into.root)
-    except (zipfile.BadZipFile, zlib.error, EOFError):
+    except zipfile.BadZipFile, zlib.error, EOFError:
         raise InputError(
             f"{file} is damaged, or is not a backup that this dye4ai knows.",
             mend="Give a file just as `dye4ai backup` wrote it.",

@@ -161,7 +161,7 @@ class Home:
             )
             if len(dye_key) == DYE_KEY_BYTES and isinstance(signing_key, Ed25519PrivateKey):
                 return Keys(dye_key, signing_key)
-        except (FileNotFoundError, ValueError, TypeError):
+        except FileNotFoundError, ValueError, TypeError:
             pass
         raise ConfigError(
             f"dye.key or signing.key in {self.root} is missing or damaged.",

@@ -49,7 +49,7 @@ def listens(address: Address) -> bool:
 
 @asynccontextmanager
 async def serve_app(
-    app: "web.Application", address: Address, setting: str, *, tls: Any = None, **options: Any
+    app: web.Application, address: Address, setting: str, *, tls: Any = None, **options: Any
 ) -> AsyncIterator[Address]:
     """Serve `app`, and yield where. There is no access log, as a URL may hold a key."""
     from aiohttp import web

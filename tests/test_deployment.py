@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -81,11 +82,12 @@ def test_installed_from_the_containerfiles_sources_it_runs_the_loop_with_no_torc
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     uv, source, venv = program("uv"), tmp_path / "source", tmp_path / "venv"
     source.mkdir()
-    lines = map(str.split, (DEPLOY / "Containerfile").read_text().splitlines())
+    recipe = (DEPLOY / "Containerfile").read_text()
+    lines, python = map(str.split, recipe.splitlines()), re.findall(r"python:([\d.]+)", recipe)[-1]
     for copy in (line for line in lines if line[:1] == ["COPY"] and "--from" not in line[1]):
         run("cp", "-r", *(ROOT / name for name in copy[1:-1]), source / copy[-1])
     run(uv, "build", "--quiet", "--wheel", source, "--out-dir", tmp_path)
-    run(uv, "venv", "--quiet", "--python", sys.executable, venv)
+    run(uv, "venv", "--quiet", "--python", python, venv)
     run(uv, "pip", "install", "--quiet", "--python", venv, *tmp_path.glob("*.whl"))
     assert not list(venv.glob("lib/*/site-packages/torch"))
 

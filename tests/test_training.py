@@ -104,7 +104,9 @@ def interrupt_second_epoch(monkeypatch):
 def test_loss_falls_on_the_chosen_turns(tiny, layout, mask, learned):
     recipe = Recipe(model=tiny, layout=layout, loss_mask=mask)
     model = ChatModel.load(recipe)
-    turns = tuple(map(Turn, ["user", "assistant"] * 2, ["One?", "Two.", "Three?", "Four."]))
+    turns = tuple(
+        map(Turn, ["user", "assistant"] * 2, ["One?", "Two.", "Three?", "Four."], strict=True)
+    )
     targets = example(model, turns, recipe).targets
     assert model.tokenizer.decode(targets[targets != NO_LOSS]) == learned
 

@@ -254,7 +254,7 @@ def test_word_edits_touch_the_share_that_they_are_asked_to():
     assert len(edits.deletion(text, 0.3, chance).split()) == 70
     assert len((cropped := edits.cropping(text, 0.3, chance)).split()) == 70
     assert cropped in text
-    assert sum(map(str.__ne__, edits.swapping(text, 0.3, chance).split(), words)) == 30
+    assert sum(map(str.__ne__, edits.swapping(text, 0.3, chance).split(), words, strict=True)) == 30
 
 
 @pytest.mark.model

@@ -20,7 +20,7 @@ from support import TOOLS, eventually
 from support.site import Site
 from support.vendor import COMPANY_KEY
 
-LITELLM = "litellm[proxy]==1.108.36"
+LITELLM = "litellm[proxy]==1.116.0"
 PORTKEY = "@portkey-ai/gateway@1.15.2"
 
 _NGINX = """

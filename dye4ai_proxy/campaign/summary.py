@@ -33,7 +33,7 @@ class LookStatus:
     recall: dict[str, int]
 
     @classmethod
-    def of(cls, taken: Taken) -> "LookStatus":
+    def of(cls, taken: Taken) -> LookStatus:
         look, result = taken.look, taken.result
         counts = result.clean, result.flagged, result.invalid
         return cls(look.number, look.account, look.model, *counts, result.recall)

@@ -60,7 +60,7 @@ def _har(path: Path, file: BufferedReader) -> Iterator[Entry | Broken]:
             file.seek(0)
             if b'"entries"' not in file.read(2**20):
                 raise InputError(f"{path} has no log.entries.", mend="Give a HAR file.")
-    except (ijson.JSONError, UnicodeDecodeError):
+    except ijson.JSONError, UnicodeDecodeError:
         raise _cut_short(path, count) from None
 
 

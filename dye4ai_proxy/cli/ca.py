@@ -54,7 +54,7 @@ async def import_(chain: Path, key: Path | None, unconstrained: bool) -> None:
     click.echo(f"Imported. {home.ca_file} now holds the company's root. Run `dye4ai reload`.")
 
 
-async def announce_ca(home: "Home", config: "Config", *, is_new: bool) -> None:
+async def announce_ca(home: Home, config: Config, *, is_new: bool) -> None:
     """Bring the ledger up to date, and tell a fleet that this CA is the one to hold."""
     from dye4ai_proxy.ledger import fleet
     from dye4ai_proxy.ledger.location import CA, open_ledger

@@ -59,7 +59,7 @@ def stop(as_json: bool) -> None:
     _show(home, Vault(home).stop(), "Stopped. The capture is", as_json)
 
 
-def _show(home: "Home", header: "Header", lead: str, as_json: bool) -> None:
+def _show(home: Home, header: Header, lead: str, as_json: bool) -> None:
     import json
 
     from dye4ai_proxy.capture.vault import Vault

@@ -29,7 +29,7 @@ def show_status(status: Status, *, as_json: bool) -> None:
         _show_vendor(vendor)
 
 
-def show_plan(plan: Plan, preview: "Preview", config: Config) -> None:
+def show_plan(plan: Plan, preview: Preview, config: Config) -> None:
     how = {
         "append": "each in a fork of a finished conversation, which sends its text a second time",
         "standalone": "each on its own, on a timer",

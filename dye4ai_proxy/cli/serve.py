@@ -44,7 +44,7 @@ def reload() -> None:
             daemon.request("POST", "/reload", headers=token)
             reply = daemon.getresponse()
             why = reply.read(4096).decode(errors="replace")
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         raise ConfigError(
             f"The daemon does not answer at {address}.",
             mend="If proxy.admin_listen has changed, restart the daemon.",

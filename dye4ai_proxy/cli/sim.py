@@ -191,7 +191,7 @@ def experiment(
             click.echo(findings.model_dump_json() if as_json else findings.markdown())
 
 
-def listen_address(listen: str) -> "Address":
+def listen_address(listen: str) -> Address:
     from dye4ai_proxy.config import Address
 
     try:
@@ -200,7 +200,7 @@ def listen_address(listen: str) -> "Address":
         raise InputError(f"--listen {error}.", mend="Correct it, or leave it out.") from None
 
 
-def _dialogues(file: Path | None) -> "list[Transcript]":
+def _dialogues(file: Path | None) -> list[Transcript]:
     from dye4ai_simulator.dialogues import built_in, read_dialogues
 
     return read_dialogues(file) if file else built_in()

@@ -71,7 +71,7 @@ def fingerprint(variable: str) -> None:
 
 
 def add_preset(
-    home: "Home",
+    home: Home,
     preset_name: str,
     name: str,
     key_variables: tuple[str, ...] = (),
@@ -108,7 +108,7 @@ def add_preset(
         click.echo("To reach `detected`, add a probe_key_env there, for an unrelated account.")
 
 
-def warn_of_uncovered_vendors(home: "Home") -> None:
+def warn_of_uncovered_vendors(home: Home) -> None:
     from dye4ai_proxy.gateway.ca import Authority
 
     authority = Authority.load(home)

@@ -69,7 +69,7 @@ def exec_(command: tuple[str, ...]) -> None:
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(command[0], command, environ)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"Cannot run {command[0]!r}.", mend="Check its name, and that it is executable."
         ) from None
@@ -105,7 +105,7 @@ def _variables() -> dict[str, str]:
     return {}
 
 
-def _stored(home: "Home") -> dict[str, bool]:
+def _stored(home: Home) -> dict[str, bool]:
     """Tell of each key whether it can be found with no help from the environment."""
     from dye4ai_proxy.keychain import Keychain
 

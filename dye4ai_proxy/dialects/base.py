@@ -58,7 +58,7 @@ class _Messages(msgspec.Struct):
 class Thread:
     """A conversation that is ready for more turns: a fork's history, or nothing yet."""
 
-    dialect: "Dialect"
+    dialect: Dialect
     model: str
     target: str
     headers: Headers

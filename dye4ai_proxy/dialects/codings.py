@@ -1,17 +1,12 @@
 """Inflates a capped copy of a compressed body."""
 
-import sys
 import zlib
 from collections.abc import Callable
+from compression import zstd
 
 import brotli
 
 from dye4ai_proxy.conversation import Request, Response, Skip, Skipped
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 MAX_INFLATED_BYTES = 16 * 2**20
 
@@ -28,7 +23,7 @@ def inflate(message: Request | Response) -> bytes:
     for coding in reversed(codings):
         try:
             body = _INFLATERS[coding](body)
-        except (zlib.error, brotli.error, zstd.ZstdError):
+        except zlib.error, brotli.error, zstd.ZstdError:
             raise Skipped(Skip.MALFORMED) from None
         if len(body) > MAX_INFLATED_BYTES:
             raise Skipped(Skip.TOO_LARGE)

@@ -69,5 +69,5 @@ def aws_events(body: bytes) -> Iterator[Event]:
             for frame in frames:
                 refuse(Skip.ERROR, frame.headers.get(":message-type", "event") != "event")
                 yield Event(frame.headers[":event-type"].encode(), frame.payload)
-    except (ParserError, struct.error):
+    except ParserError, struct.error:
         raise Skipped(Skip.MALFORMED) from None

@@ -58,7 +58,7 @@ class _Skimmed(msgspec.Struct):
 
 class _Named(msgspec.Struct):
     id: str | None = None
-    response: "_Named | None" = None
+    response: _Named | None = None
 
 
 class OpenAIResponses(Dialect):

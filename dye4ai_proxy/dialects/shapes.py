@@ -17,7 +17,7 @@ def well_formed() -> Iterator[None]:
     """Readers assume the documented shape. This is the one place where any other is caught."""
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise Skipped(Skip.MALFORMED) from None
 
 

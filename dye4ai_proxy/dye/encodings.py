@@ -52,7 +52,7 @@ class WordPairs:
     def read(self, text: str) -> Iterator[int]:
         values = {word: byte for byte, word in enumerate(self.words)}
         found = bytes(values[word] for word in words_of(text) if word in values)
-        return (int.from_bytes(pair) for pair in batched(found, 2) if len(pair) == 2)
+        return (int.from_bytes(pair) for pair in batched(found, 2, strict=False) if len(pair) == 2)
 
 
 DIGITS = {

@@ -93,7 +93,7 @@ class _PaperDye(Dye):
         # MD5 only spreads that block's bits; nothing here rests on its strength.
         seed = bytes.fromhex(recipe.signature) + source.draw(label).block()
         digest = hashlib.md5(seed, usedforsecurity=False).digest()
-        self._items = [int.from_bytes(pair) for pair in batched(digest, 2)]
+        self._items = [int.from_bytes(pair) for pair in batched(digest, 2, strict=False)]
         self.secret = [recipe.codec.write(item) for item in self._items]
         self._shown = [
             [*hints[0], *self._items[:item]] if len(hints) == 1 else list(hints[item])

@@ -122,5 +122,5 @@ def _bounded(file: IO[bytes]) -> ZipFile:
 def _zip_faults() -> Iterator[None]:
     try:
         yield
-    except (BadZipFile, zlib.error, EOFError, RuntimeError, OSError):
+    except BadZipFile, zlib.error, EOFError, RuntimeError, OSError:
         raise ValueError("its zip structure is damaged") from None

@@ -42,7 +42,7 @@ def key_name(key: Ed25519PrivateKey | Ed25519PublicKey) -> str:
 def public_key(name: str) -> Ed25519PublicKey:
     try:
         key = serialization.load_der_public_key(b64decode(name, validate=True))
-    except (ValueError, UnsupportedAlgorithm):
+    except ValueError, UnsupportedAlgorithm:
         key = None
     if not isinstance(key, Ed25519PublicKey) or key_name(key) != name:
         raise ValueError("it names no Ed25519 public key")

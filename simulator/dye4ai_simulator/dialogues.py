@@ -72,7 +72,7 @@ def _records(path: Path) -> Iterator[list[Turn]]:
         try:
             record, end = decoder.raw_decode(text, start)
             yield from _conversations(record)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             raise InputError(
                 f"{path}, line {text.count('\n', 0, start) + 1} is not a dialogue.",
                 mend='Write each as {"messages": [{"role": "user", "content": "..."}, ...]}.',

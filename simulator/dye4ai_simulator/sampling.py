@@ -16,7 +16,11 @@ TOP_K = 200
 
 def generate(model: ChatModel, prompts: Sequence[Prompt]) -> list[Completion]:
     with torch.no_grad(), hardware.mixed_precision():
-        return [one for batch in batched(prompts, BATCH_SIZE) for one in _sample(model, batch)]
+        return [
+            one
+            for batch in batched(prompts, BATCH_SIZE, strict=False)
+            for one in _sample(model, batch)
+        ]
 
 
 def _sample(model: ChatModel, prompts: Sequence[Prompt]) -> list[Completion]:

@@ -81,7 +81,7 @@ def test(
     keys = shared.keys_of(recipients)
     from dye4ai_proxy.watermark.distillation.answers import parse_answers
 
-    def score(file: Path) -> "dict[str, Finding]":
+    def score(file: Path) -> dict[str, Finding]:
         if suspect:
             inputs = _inputs(file)
             theirs: dict[str, Any] = options | {"model": suspect, "target": None}
@@ -101,7 +101,7 @@ def _inputs(file: Path) -> Sequence[str]:
     return [line for _, line in lines]
 
 
-def _load(scheme: str, model: str, target: str | None, max_tokens: int, **rest: Any) -> "Wrapped":
+def _load(scheme: str, model: str, target: str | None, max_tokens: int, **rest: Any) -> Wrapped:
     if target and scheme != "drw":
         raise InputError("--target is for drw alone.", mend="Leave it out.")
     from dye4ai_proxy.watermark.distillation.wrapped import Wrapped

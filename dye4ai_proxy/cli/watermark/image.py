@@ -73,7 +73,7 @@ def detect(
 
     marks = {name: image_mark(scheme, key, network) for name, key in keys.items()}
 
-    def score(file: Path) -> "dict[str, Finding]":
+    def score(file: Path) -> dict[str, Finding]:
         pixels = Picture.read(file).pixels
         return {name: mark.detect(pixels) for name, mark in marks.items()}
 

@@ -31,14 +31,14 @@ recipients_option = click.option(
 strength_option = click.option("--strength", type=float, help="[default: the scheme's own]")
 
 
-def keys_of(recipients: Iterable[str]) -> "dict[str, Key]":
+def keys_of(recipients: Iterable[str]) -> dict[str, Key]:
     require_extra("numpy", "tokenizers", "PIL", "torch", "transformers", "diffusers")
     from dye4ai_proxy.watermark import Key
 
     return {name: Key.of_home(name) for name in list(recipients) or [""]}
 
 
-def key_of(recipient: str) -> "Key":
+def key_of(recipient: str) -> Key:
     return keys_of([recipient])[recipient]
 
 
@@ -53,7 +53,7 @@ def text_of(file: Path) -> str:
 def score_each(
     files: Iterable[Path],
     scheme: str,
-    score: "Callable[[Path], Mapping[str, Finding]]",
+    score: Callable[[Path], Mapping[str, Finding]],
     *,
     as_json: bool,
 ) -> None:
@@ -86,7 +86,7 @@ def inert(text: str) -> str:
 _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")})
 
 
-def _show(file: Path, scheme: str, found: "Mapping[str, Finding]", *, as_json: bool) -> None:
+def _show(file: Path, scheme: str, found: Mapping[str, Finding], *, as_json: bool) -> None:
     recipient = min(found, key=lambda name: found[name].log_p)
     finding = found[recipient].best_of(len(found))
     # A certificate counts on the threshold of one key, and would promise too much for several.

@@ -20,7 +20,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 scheme_option = click.option("--scheme", type=click.Choice(SCHEMES), required=True)
 
 
-def writing_options(command: "Callable[..., None]") -> "Callable[..., None]":
+def writing_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--out", type=FILE, help="[default: standard output]"),
         click.option("--seed", type=click.IntRange(0), help="[default: random]"),
@@ -72,7 +72,7 @@ def detect(
     reader = text.Tokenizer.load(tokenizer)
     marks = {name: text.SCHEMES[scheme](key) for name, key in keys.items()}
 
-    def score(file: Path) -> "dict[str, Finding]":
+    def score(file: Path) -> dict[str, Finding]:
         tokens = reader.encode(shared.text_of(file))
         return {name: mark.detect(tokens) for name, mark in marks.items()}
 
@@ -80,7 +80,7 @@ def detect(
 
 
 def _write(
-    task: "Callable[..., list[str]]",
+    task: Callable[..., list[str]],
     scheme: str,
     model: str,
     recipient: str,

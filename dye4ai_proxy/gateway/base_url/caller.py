@@ -26,7 +26,7 @@ class Switchboard:
 
     gate: Gate
     routes: dict[bytes, Route] = field(default_factory=dict)
-    callers: set["Caller"] = field(default_factory=set)
+    callers: set[Caller] = field(default_factory=set)
     closing: bool = False
 
 

@@ -50,7 +50,7 @@ class Route:
             raise NoLine(504, way.TIMED_OUT) from None
         except ssl.SSLError:
             raise NoLine(502, way.UNTRUSTED) from None
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise NoLine(502, way.PARENT_FAILED if self._way.parent else way.UNREACHABLE) from None
 
     async def _connect(self) -> Line:
@@ -105,7 +105,7 @@ class _Tunnel(asyncio.Protocol):
         self._transport.write(b"CONNECT %b HTTP/1.1\r\n%b\r\n" % (target.encode(), fields))
         try:
             status = (await self._reply.readuntil(b"\r\n\r\n"))[9:12]
-        except (EOFError, asyncio.LimitOverrunError):
+        except EOFError, asyncio.LimitOverrunError:
             status = b""
         if status != b"200":
             raise NoLine(502, way.PARENT_WANTS_LOGIN if status == b"407" else way.PARENT_FAILED)

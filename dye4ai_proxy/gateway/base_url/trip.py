@@ -21,7 +21,7 @@ MAX_BACKLOG_BYTES = 2**20
 class Trip:
     """With no route, it answers with its `refusal`, and the request goes nowhere."""
 
-    def __init__(self, caller: "Caller", method: bytes, headers: Headers) -> None:
+    def __init__(self, caller: Caller, method: bytes, headers: Headers) -> None:
         self._caller = caller
         self._method = method
         self._headers = headers

@@ -53,7 +53,7 @@ class Classifier:
         rows: list[Floats] = []
         context = getattr(self.network.config, "max_position_embeddings", USUAL_CONTEXT)
         cut = {"truncation": True, "max_length": min(context, self.tokenizer.model_max_length)}
-        for some in batched(inputs, BATCH):
+        for some in batched(inputs, BATCH, strict=False):
             batch = self.tokenizer(list(some), padding=True, return_tensors="pt", **cut)
             require_tokens(batch)
             logits = self.network(**batch.to(self.network.device)).logits
@@ -120,7 +120,11 @@ class Generator:
     max_tokens: int = 200
 
     def answer(self, inputs: Sequence[str], mark: GINSEW | None = None) -> list[Answer]:
-        return [answer for some in batched(inputs, BATCH) for answer in self._batch(some, mark)]
+        return [
+            answer
+            for some in batched(inputs, BATCH, strict=False)
+            for answer in self._batch(some, mark)
+        ]
 
     def _batch(self, inputs: Sequence[str], mark: GINSEW | None) -> list[Answer]:
         top, tokenizer = _TopTokens(), self.writer.tokenizer

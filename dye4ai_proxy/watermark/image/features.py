@@ -27,7 +27,7 @@ class Features(ImageMark):
         self._network, self._steps = frozen(AutoModel, network), steps
         try:
             width = len(self._features(torch.zeros(1, 3, _SIDE, _SIDE, device=device())))
-        except (TypeError, ValueError, AttributeError, RuntimeError):
+        except TypeError, ValueError, AttributeError, RuntimeError:
             raise InputError(
                 f"{network} gives no pooled features of a {_SIDE}-pixel image.",
                 mend="Name a vision backbone, such as facebook/dinov2-small.",

@@ -56,7 +56,7 @@ class Picture:
                 )
         except Image.DecompressionBombError:
             raise too_large from None
-        except (OSError, ValueError, SyntaxError):
+        except OSError, ValueError, SyntaxError:
             raise InputError(
                 f"{name} is not an image, or is damaged.",
                 mend=f"Give a whole file in one of these formats: {', '.join(_FORMATS)}.",

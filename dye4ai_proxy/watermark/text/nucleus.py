@@ -16,7 +16,7 @@ class Nucleus:
     chances: Floats
 
     @classmethod
-    def of(cls, chances: NDArray[np.float32], top_p: float) -> "Nucleus":
+    def of(cls, chances: NDArray[np.float32], top_p: float) -> Nucleus:
         """Keep the likeliest tokens that hold `top_p` of the probability."""
         rising = np.sort(chances)
         dropped = np.searchsorted(np.cumsum(rising), np.float32(1 - top_p), side="right")
@@ -32,5 +32,5 @@ class Nucleus:
         """Return each token with its own probability, if `numbers` are uniform."""
         return int(self.tokens[np.argmax(np.log(numbers) / self.chances)])
 
-    def only(self, index: ArrayLike) -> "Nucleus":
+    def only(self, index: ArrayLike) -> Nucleus:
         return Nucleus(self.tokens[np.asarray(index)], self.chances[np.asarray(index)])

@@ -75,7 +75,7 @@ def null(bench: Bench) -> Findings:
 
 
 def campaigns(style: Style, vendor: str, count: int, seed: int) -> Iterator[Outcome]:
-    for batch in batched(range(count), SECRETS_TO_A_VENDOR):
+    for batch in batched(range(count), SECRETS_TO_A_VENDOR, strict=False):
         name = f"{seed} {style} {vendor} {batch[0]}"
         dose, chance = Dose(name, 0, style), random.Random(name)
         words = list(map(str, range(ITEM_RANGE)) if style == "paper" else plain_words())

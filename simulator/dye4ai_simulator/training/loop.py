@@ -71,7 +71,7 @@ class Training:
         longest = max((len(one.tokens) for one in examples), default=0)
         with packed_attention(self._network, longest) as packs:
             self._network.train()
-            for batch in batched(order, recipe.batch_size):
+            for batch in batched(order, recipe.batch_size, strict=False):
                 if self._step % STEPS_BETWEEN_TRIMS == 0:
                     hardware.trim_heap()
                 self._step += 1

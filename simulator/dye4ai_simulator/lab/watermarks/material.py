@@ -82,7 +82,7 @@ def written(bench: Bench, author: Writer, name: str) -> list[str]:
     if not file.exists():
         bench.narrator.note(f"Writing {count} texts: {name}")
         mark, texts = None if name == UNMARKED else scheme(bench, name), []
-        for batch in batched(prompts, _BATCH):
+        for batch in batched(prompts, _BATCH, strict=False):
             sampling = Sampling(seed=chance.getrandbits(32))
             texts += author.generate(batch, mark, TOKENS, sampling, min_new_tokens=TOKENS)
         write_file(file, json.dumps(texts).encode())

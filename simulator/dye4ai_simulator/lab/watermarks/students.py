@@ -134,7 +134,7 @@ def _fit(
 ) -> None:
     chance = random.Random(torch.initial_seed())
     orders = (chance.sample(range(examples), examples) for _ in range(epochs))
-    steps = [list(rows) for order in orders for rows in batched(order, BATCH)]
+    steps = [list(rows) for order in orders for rows in batched(order, BATCH, strict=False)]
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, len(steps), pct_start=0.1)
     # Dropout is left off: on a CPU its random numbers cost more than the rest of a step.
