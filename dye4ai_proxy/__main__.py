@@ -1,3 +1,3 @@
-from dye4ai_proxy.cli import main
+from dye4ai_proxy.cli import run
 
-main()
+run()

@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from support.postgres import postgres_server
 from support.site import Site
 from support.vendor import MockVendor
+
+# Tests run side by side, and torch's threads would spin while they wait for each other's core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

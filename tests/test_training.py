@@ -51,10 +51,7 @@ def tiny(tmp_path_factory):
     )
     torch.manual_seed(1)
     transformers.LlamaForCausalLM(config).save_pretrained(folder)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield str(folder)
-    torch.set_num_threads(threads)
+    return str(folder)
 
 
 @pytest.fixture

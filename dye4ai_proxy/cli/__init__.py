@@ -1,7 +1,7 @@
 """The `dye4ai` command. Each command imports what it needs when it runs, to keep start-up short."""
 
-import atexit
 import gc
+import sys
 from typing import Any, override
 
 import click
@@ -84,5 +84,13 @@ def main() -> None:
 
     Settings, keys and the ledger live in DYE4AI_HOME, by default your user's data folder.
     """
-    # Python's last collections would take a fifth of a short command's time, and free nothing.
-    atexit.register(gc.freeze)
+
+
+def run() -> None:
+    """Be the whole process."""
+    try:
+        main()
+    finally:
+        # Python's last collections take a fifth of a short command's time. Only torch needs them.
+        if "torch" not in sys.modules:
+            gc.freeze()
