@@ -14,6 +14,12 @@ from dye4ai_proxy.record.plan import GENERATIONS, Plan
 if TYPE_CHECKING:
     from dye4ai_proxy.campaign.preview import Preview
 
+_CONTROLS = {
+    "baseline": "a look from before the first plant (--baseline). The verdict does not need one",
+    "decoy": "an answer about a dye that was never planted",
+    "unrelated_account": "an answer to an unrelated account, without which nothing is `detected`",
+}
+
 
 def show_status(status: Status, *, as_json: bool) -> None:
     if as_json:
@@ -77,7 +83,7 @@ def show_campaign(campaign: CampaignStatus) -> None:
         ("Next round", campaign.next_round_at),
         ("Renewal", campaign.renews_at),
         ("Leaked", campaign.leaked_at),
-        ("Lacks", ", ".join(campaign.missing_controls) if campaign.looks else None),
+        *(("Lacks", _CONTROLS[one]) for one in campaign.missing_controls if campaign.looks),
         *(("Caution", caution) for caution in campaign.cautions),
         *(("Problem", problem) for problem in campaign.problems),
     ]
@@ -87,7 +93,7 @@ def show_campaign(campaign: CampaignStatus) -> None:
 
 
 def show_look(look: LookStatus, secret_size: int) -> None:
-    answers = f"{look.clean} clean, {look.flagged} flagged, {look.invalid} invalid"
+    answers = f"{look.clean} answers scored, {look.flagged} flagged, {look.invalid} invalid"
     recall = ", ".join(f"{name} {count}/{secret_size}" for name, count in look.recall.items())
     row(f"Look {look.number}", f"{look.model}, {look.account} account: {answers}; {recall}")
 
@@ -111,9 +117,12 @@ def show_custody(plan: Plan) -> None:
 
 def _show_vendor(vendor: VendorStatus) -> None:
     click.secho(f"\nTraffic to {vendor.name}", bold=True)
-    followed = f"{vendor.conversations_seen:,} conversations followed to their end"
-    row("Seen", f"{vendor.requests_seen:,} requests; {followed}")
-    row("Dyed", f"{vendor.conversations_dyed:,} conversations")
+    if vendor.requests_seen:
+        followed = f"{vendor.conversations_seen:,} conversations followed to their end"
+        row("Seen", f"{vendor.requests_seen:,} requests; {followed}")
+        row("Dyed", f"{vendor.conversations_dyed:,} conversations")
+    else:
+        row("Seen", "no employee's request. Only a standalone campaign can plant without any")
     _show_reasons("Skipped", "conversations", vendor.skipped)
     _show_reasons("Unfollowed", "requests", vendor.unfollowed)
     for fingerprint, count in vendor.unenrolled_keys.items():
