@@ -31,7 +31,7 @@ async def probe(as_json: bool) -> None:
         if await auditor.ledger.read(campaigns.is_paused):
             raise InputError("Probing is paused.", mend="Run `dye4ai resume` first.")
         if not as_json:
-            click.echo("Probing. A round is some 85 questions, and may take minutes.", err=True)
+            click.echo("Probing. A round asks dozens of questions, and may take minutes.", err=True)
         known = (one for one in (await auditor.campaigns()).values() if not one.plan.reserve)
         await asyncio.gather(
             *(
