@@ -15,6 +15,7 @@ from dye4ai_proxy.campaign.auditor import Auditor
 from dye4ai_proxy.errors import Dye4AIError, LedgerError
 from dye4ai_proxy.gateway.tap import Tap
 from dye4ai_proxy.keychain import Login
+from dye4ai_proxy.ledger import Ledger
 from dye4ai_proxy.logs import describe
 
 LEDGER_SECONDS = 5
@@ -31,6 +32,8 @@ _HEADERS = {
 @dataclass(frozen=True)
 class Desk:
     auditor: Auditor
+    ledger: Ledger
+    """Its own, so that a page never queues behind the campaigns' work."""
     tap: Tap
     login: Login | None
 
@@ -46,7 +49,7 @@ class Desk:
     async def look(self) -> tuple[Overview | None, Dye4AIError | None]:
         try:
             async with asyncio.timeout(LEDGER_SECONDS):
-                return await self.auditor.ledger.read(overview, self.auditor.config), None
+                return await self.ledger.read(overview, self.auditor.config), None
         except LedgerError as error:
             return None, error
         except TimeoutError:

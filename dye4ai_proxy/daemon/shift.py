@@ -14,6 +14,8 @@ from dye4ai_proxy.config import Config
 from dye4ai_proxy.gateway.gate import Gate
 from dye4ai_proxy.gateway.tap import Tap
 from dye4ai_proxy.home import Home
+from dye4ai_proxy.ledger import Ledger
+from dye4ai_proxy.ledger.location import source
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ class Shift:
             tap = Tap(auditor, scheduler)
             login = home.keychain.login(config.proxy.login_env, "proxy.login_env")
             admin_login = home.keychain.login(config.proxy.admin_login_env, "proxy.admin_login_env")
+            ledger = await stack.enter_async_context(Ledger.open(source(home, config)))
             return cls(
                 Gate(config, tap, auditor.network, login),
-                Desk(auditor, tap, admin_login),
+                Desk(auditor, ledger, tap, admin_login),
                 Sentinel(auditor),
                 scheduler,
                 Recorder(Vault(home), tap, config.dye),
