@@ -12,7 +12,7 @@ from dye4ai_simulator.model import ChatModel
 from dye4ai_simulator.recipe import Recipe
 from support import lacking
 
-pytestmark = [pytest.mark.model, pytest.mark.xdist_group("model")]
+pytestmark = pytest.mark.model
 
 
 @pytest.fixture

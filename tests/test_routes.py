@@ -244,7 +244,6 @@ def test_litellm_then_us_then_an_inspecting_parent(site, vendor, tmp_path):
 
 
 @pytest.mark.model
-@pytest.mark.xdist_group("model")
 def test_a_server_that_we_did_not_write_accepts_our_forks_and_probes(site, vendor, tmp_path):
     from huggingface_hub import snapshot_download
 
