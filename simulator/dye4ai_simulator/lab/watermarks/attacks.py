@@ -50,9 +50,8 @@ def text_attacks(bench: Bench) -> Findings:
     for attack, after in attacked.items():
         flags = [(name, detectors[name](text)) for name, text in zip(names, after, strict=True)]
         table[attack] = {one: share([hit for name, hit in flags if name == one]) for one in texts}
-        table[attack]["meaning kept"] = remark(
-            f"{fmean(map(meaning, before, after, strict=True)):.2f}"
-        )
+        kept = fmean(map(meaning, before, after, strict=True))
+        table[attack]["meaning kept"] = remark(f"{kept:.2f}")
     passages = material.corpus_passages(bench, author)
     passages = chance.sample(passages, min(len(passages), 4 * count))
     table["corpus, unmarked"] = {n: share(list(map(d, passages))) for n, d in detectors.items()}

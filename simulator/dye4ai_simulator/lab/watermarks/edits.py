@@ -34,9 +34,8 @@ def deletion(text: str, rate: float, chance: random.Random) -> str:
 def swapping(text: str, rate: float, chance: random.Random) -> str:
     """Move that share of the words, by swapping pairs."""
     words = _WORD.findall(f" {text}")
-    for a, b in batched(
-        chance.sample(range(len(words)), int(rate * len(words) / 2) * 2), 2, strict=True
-    ):
+    moved = chance.sample(range(len(words)), int(rate * len(words) / 2) * 2)
+    for a, b in batched(moved, 2, strict=True):
         words[a], words[b] = words[b], words[a]
     return "".join(words)
 
@@ -120,9 +119,8 @@ def _by_sentence(texts: Sequence[str], change: Callable[[Sequence[str]], list[st
     """Models this small lose the thread of a whole text."""
     cut = [[one[:400] for one in sentences(text)] for text in texts]
     changed: dict[str, str] = {}
-    for some in batched(
-        sorted({one for text in cut for one in text}, key=_by_length), 48, strict=False
-    ):
+    distinct = sorted({one for text in cut for one in text}, key=_by_length)
+    for some in batched(distinct, 48, strict=False):
         changed |= zip(some, change(some), strict=True)
     return [" ".join(changed[one] for one in text) for text in cut]
 
