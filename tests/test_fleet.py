@@ -97,6 +97,18 @@ def test_a_round_whose_node_freezes_is_finished_by_another_and_counted_once(site
     assert 45 <= len(vendor.probes) <= 45 + 12
 
 
+def test_a_node_that_has_lost_its_round_starts_no_further_probe(site, vendor):
+    async def take_over(request, record):
+        with closing(Sqlite(site.home / "ledger.db")) as db:
+            db.run("UPDATE rounds SET worker = 'another', lease_until = 1e10")
+
+    vendor.override = take_over
+    site.start("--baseline")
+    site.serve("--no-proxy")
+    eventually(lambda: "another took over" in site.log_file.read_text() or site.events("probed"))
+    assert (len(vendor.probes), site.events("probed")) == (1, [])
+
+
 @pytest.mark.parametrize("stray", ["dye.key", "tls/mitmproxy-ca.pem"])
 def test_a_node_with_other_keys_relays_plants_nothing_and_alerts(site, vendor, postgres, stray):
     site.start()

@@ -1,12 +1,13 @@
 """Keeps a claim on a plant or a round alive while this process works on it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
 from dye4ai_proxy.errors import LedgerError
 from dye4ai_proxy.ledger import Ledger, leases
+from dye4ai_proxy.ledger.database import Database
 
 
 @asynccontextmanager
@@ -31,7 +32,24 @@ async def holding(
             finally:
                 renewal.cancel()
     except TimeoutError:
-        raise LedgerError(
-            f"This process stalled, and another took over its work on {campaign_id}.",
-            mend="Nothing is lost: `dye4ai status` shows the result.",
-        ) from None
+        raise _taken_over(campaign_id) from None
+
+
+async def write_if_held(
+    ledger: Ledger, campaign_id: str, round_number: int, write: Callable[[Database], None]
+) -> None:
+    """A process that wakes from a stall would otherwise work on until its next renewal."""
+
+    def fenced(db: Database) -> None:
+        if not leases.renew(db, "rounds", campaign_id, round_number, ledger.worker):
+            raise _taken_over(campaign_id)
+        write(db)
+
+    await ledger.write(fenced)
+
+
+def _taken_over(campaign_id: str) -> LedgerError:
+    return LedgerError(
+        f"This process stalled, and another took over its work on {campaign_id}.",
+        mend="Nothing is lost: `dye4ai status` shows the result.",
+    )

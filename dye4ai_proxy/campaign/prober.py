@@ -1,7 +1,7 @@
 """Sends a look's probes, each in a fresh conversation. It is never given the secret."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -46,15 +46,13 @@ class Prober:
         If `patient`, a lost network stops the look and does not count against it.
         """
         chained, words, pending = recipe.chained, recipe.logprob_words, list(slots)
-        turns = asyncio.Semaphore(PROBES_AT_ONCE)
         problems: list[str] = []
 
         async def ask(slot: Slot) -> bool:
             errand = requests.Errand(campaign_id, "probe", look.number, slot.place)
-            async with turns:
-                outcome = await self._client.probe(
-                    account, look.model, slot.probe.prompt, errand, logprobs=bool(words)
-                )
+            outcome = await self._client.probe(
+                account, look.model, slot.probe.prompt, errand, logprobs=bool(words)
+            )
             if patient and not outcome.response:
                 await self.require_online(account)
             attempts = await self._ledger.read(requests.attempts, errand)
@@ -72,6 +70,11 @@ class Prober:
             await keep(replace(answer, flags=looks.flags(answer, slot)))
             return outcome.response is not None and outcome.response.status == 200
 
+        async def work_off(stage: Iterator[Slot]) -> None:
+            """Each is kept before the next leaves, so a crash repeats at most PROBES_AT_ONCE."""
+            for slot in stage:
+                await ask(slot)
+
         # One at a time until the vendor answers: a dead key should not cost a whole look.
         while pending and not await ask(pending.pop(0)):
             if len(problems) == FAILURES_TO_GIVE_UP:
@@ -79,7 +82,8 @@ class Prober:
         # In a chain, an item's answers must all be in before a probe shows it.
         for _, stage in groupby(pending, lambda one: chained and (one.decoy, one.probe.item)):
             # On a pause or a spent budget, the probes in flight still finish and are recorded.
-            for result in await asyncio.gather(*map(ask, stage), return_exceptions=True):
+            lanes = (work_off(stage) for _ in range(PROBES_AT_ONCE))
+            for result in await asyncio.gather(*lanes, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
         return problems[-1] if problems else None

@@ -2,10 +2,11 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from dye4ai_proxy.campaign import recording, summary
 from dye4ai_proxy.campaign.catalog import Catalog
-from dye4ai_proxy.campaign.lease import holding
+from dye4ai_proxy.campaign.lease import holding, write_if_held
 from dye4ai_proxy.campaign.prober import Prober
 from dye4ai_proxy.conversation import Skip, Skipped
 from dye4ai_proxy.keys import Keys
@@ -76,20 +77,21 @@ class Rounds:
     async def _run(self, campaign: Campaign, round_: rounds.Round) -> bool:
         """Take a round as far as it will go, and return whether it finished."""
         # A laptop wakes before its network does, and that must not cost a week's round.
-        patient = round_.occasion != "manual"
+        patient, number = round_.occasion != "manual", round_.number
+        write = partial(write_if_held, self._ledger, campaign.id, number)
         try:
-            async with holding(self._ledger, "rounds", campaign.id, round_.number):
+            async with holding(self._ledger, "rounds", campaign.id, number):
                 for account in [*self._probed(campaign).values()] * patient:
                     await self._prober.require_online(account)
                 unplanned = await self._plan_looks(campaign, round_)
-                problem = await self._take_looks(campaign, patient=patient) or unplanned
+                problem = await self._take_looks(campaign, number, patient=patient) or unplanned
         except Skipped as halt:
             wait = min(RETRY_SECONDS, campaign.plan.probe_every_seconds)
             wait *= halt.reason is not Skip.PAUSED
-            problem = HALTS[halt.reason]
-            await self._ledger.write(rounds.put_off, campaign.id, round_.number, problem, wait)
+            cause = HALTS[halt.reason]
+            await write(lambda db: rounds.put_off(db, campaign.id, number, cause, wait))
             return False
-        await self._ledger.write(_finish, campaign, round_.number, problem)
+        await write(lambda db: _finish(db, campaign, number, problem))
         return True
 
     async def _plan_looks(self, campaign: Campaign, round_: rounds.Round) -> str | None:
@@ -113,11 +115,14 @@ class Rounds:
         await self._ledger.write(recording.round_, self._keys, campaign, round_, targets)
         return problem
 
-    async def _take_looks(self, campaign: Campaign, *, patient: bool) -> str | None:
+    async def _take_looks(self, campaign: Campaign, number: int, *, patient: bool) -> str | None:
         accounts, recipe, problem = self._probed(campaign), campaign.plan.recipe, None
 
         async def keep(answer: facts.Answered) -> None:
-            await self._ledger.write(recording.answer, self._keys, campaign.id, answer)
+            record = partial(
+                recording.answer, keys=self._keys, campaign_id=campaign.id, answered=answer
+            )
+            await write_if_held(self._ledger, campaign.id, number, record)
 
         while (history := await self._ledger.read(entries.history, campaign.plan)).unscored:
             look = history.unscored[0]
